@@ -1,0 +1,16 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+export type * from './adapter.js';
+export type * from './api.js';
+export {
+  AmbiguousOwnerError,
+  LockClosedError,
+  LockConfigError,
+  LockConflictError,
+  LockDeadlockError,
+  LockError,
+  LockLostError,
+  LockNotHeldError,
+  LockTimeoutError,
+  LockUnavailableError,
+} from './errors.js';
+export type { LockEvent, LockEvents } from './events.js';
