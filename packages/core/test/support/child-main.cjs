@@ -1,0 +1,67 @@
+// The program behind `Child`. It runs the parent's calls and prints nothing of its own.
+const { connect, createClient, getters } = require('./open.cjs');
+
+const holds = [];
+let connections;
+let locks;
+
+const lockAt = ({ kind, name, options }) => getters[kind](locks, name, options);
+const orphaned = () => process.exit(1);
+
+function stateOf(id) {
+  const { remainingMs, signal } = holds[id];
+  return { remainingMs, aborted: signal.aborted };
+}
+
+const methods = {
+  async open({ driver, urls, options }) {
+    connections = await Promise.all(urls.map((url) => connect(driver, url)));
+    locks = createClient(
+      connections.map(({ adapter }) => adapter),
+      options,
+    );
+  },
+
+  async lock(target, options) {
+    const hold = await lockAt(target).lock(options);
+    return { id: holds.push(hold) - 1, owner: hold.owner, fencingToken: hold.fencingToken };
+  },
+
+  unlock: (id) => holds[id].unlock(),
+
+  state(id, blockMs) {
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, blockMs);
+    return stateOf(id);
+  },
+
+  async increment(target, { key, tasks, rounds }) {
+    const { raw } = connections[0];
+    const turns = [];
+    const turn = async ({ fencingToken }) => {
+      const value = Number(await raw.get(key)) + 1;
+      await raw.set(key, String(value));
+      turns.push({ value, fencingToken });
+    };
+    const task = async () => {
+      for (let round = 0; round < rounds; round++) await lockAt(target).withLock(turn);
+    };
+    await Promise.all(Array.from({ length: tasks }, task));
+    return turns;
+  },
+
+  async leave({ closeLocks }) {
+    if (closeLocks) await locks.close();
+    for (const connection of connections) connection.close();
+    process.off('disconnect', orphaned);
+    process.channel.unref();
+  },
+};
+
+process.on('disconnect', orphaned);
+process.on('message', async ({ id, method, args }) => {
+  try {
+    process.send({ id, value: await methods[method](...args) });
+  } catch (error) {
+    process.send({ id, error: { name: error.name, code: error.code, message: error.message } });
+  }
+});

@@ -1,0 +1,91 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import { join } from 'node:path';
+import type { LockOptions } from 'redlatch';
+
+/** A lock, named by its key in `getters`. */
+export interface Target {
+  kind: string;
+  name: string | string[];
+  options?: object;
+}
+
+interface Answer {
+  id: number;
+  value?: unknown;
+  error?: { message: string };
+}
+
+/** A real process with a lock client of its own. It loads the built packages. */
+export class Child {
+  private readonly process = fork(join(__dirname, 'child-main.cjs'), { execArgv: [], silent: true });
+  private readonly pending: ((answer: Answer) => void)[] = [];
+  readonly pid = this.process.pid!;
+  /** Resolves to the exit code, or to null after a signal. */
+  readonly exited = once(this.process, 'close').then(([code]) => code as number | null);
+  /** All that it has written to stdout and stderr. */
+  output = '';
+
+  constructor() {
+    for (const stream of [this.process.stdout!, this.process.stderr!]) {
+      stream.on('data', (chunk: Buffer) => (this.output += chunk.toString()));
+    }
+    this.process.on('message', (answer: Answer) => this.pending[answer.id](answer));
+  }
+
+  open(spec: { driver: string; urls: string[]; options: object }): Promise<void> {
+    return this.call('open', spec);
+  }
+
+  /** Resolves once granted. Leave it unawaited to make a waiter. */
+  lock(target: Target, options?: LockOptions & { permits?: number }) {
+    return this.call<{ id: number; owner: string; fencingToken: number }>('lock', target, options ?? {});
+  }
+
+  unlock(hold: { id: number }): Promise<void> {
+    return this.call('unlock', hold.id);
+  }
+
+  /** Reads a hold straight after blocking the child's event loop for `blockMs`. */
+  state(hold: { id: number }, blockMs = 0) {
+    return this.call<{ remainingMs: number; aborted: boolean }>('state', hold.id, blockMs);
+  }
+
+  /** Adds one to `key` by GET and SET under the lock, `tasks` × `rounds` times. Resolves to each turn. */
+  increment(target: Target, work: { key: string; tasks: number; rounds: number }) {
+    return this.call<{ value: number; fencingToken: number }[]>('increment', target, work);
+  }
+
+  /** Closes the child's Redis clients, and resolves to its exit code once it has ended by itself. */
+  leave({ closeLocks = false } = {}): Promise<number | null> {
+    void this.call('leave', { closeLocks });
+    return this.exited;
+  }
+
+  pause(): void {
+    this.process.kill('SIGSTOP');
+  }
+
+  resume(): void {
+    this.process.kill('SIGCONT');
+  }
+
+  async kill(): Promise<void> {
+    this.process.kill('SIGKILL');
+    await this.exited;
+  }
+
+  /** Rejects with the child's `name`, `code` and `message`, or if it ends first. Safe to leave unawaited. */
+  private call<T>(method: string, ...args: unknown[]): Promise<T> {
+    const result = new Promise<T>((resolve, reject) => {
+      const id = this.pending.length;
+      this.pending.push(({ value, error }) =>
+        error ? reject(Object.assign(new Error(error.message), error)) : resolve(value as T),
+      );
+      this.process.send({ id, method, args }, (error) => error && reject(error));
+      void this.exited.then((code) => reject(new Error(`The child ended (${code}): ${this.output}`)));
+    });
+    result.catch(() => {});
+    return result;
+  }
+}
