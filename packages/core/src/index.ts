@@ -1,5 +1,6 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 export type * from './adapter.js';
+export * from './adapter-kit/index.js';
 export type * from './api.js';
 export {
   AmbiguousOwnerError,

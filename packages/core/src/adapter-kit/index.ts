@@ -1,0 +1,3 @@
+export { createAdapter } from './create-adapter.js';
+export type { ClusterDriver, Connection, DialRequest, Driver, Endpoint } from './driver.js';
+export { scriptArguments } from './script-arguments.js';

@@ -1,0 +1,84 @@
+import type { Cluster, ClusterNode, Redis } from 'ioredis';
+import { LockConfigError, type Driver, type Endpoint } from 'redlatch';
+import { dial } from './dial.js';
+import { scriptRunner } from './runner.js';
+
+export function serverDriver(client: Redis): Driver {
+  const { sentinels, name, role, path } = client.options;
+  if (sentinels && role !== 'master') {
+    throw new LockConfigError(
+      "Locks need the primary. Give ioredisAdapter() a client with `role: 'master'`.",
+    );
+  }
+  return {
+    ...commonTo(client),
+    topology: sentinels ? 'sentinel' : 'standalone',
+    address: sentinels ? `${String(name)} via ${describe(sentinels[0])}` : (path ?? describe(client.options)),
+    // `condition` has the database that select() chose, once the client has connected.
+    dial: (request) => dial(client, { db: client.condition?.select ?? client.options.db }, request),
+  };
+}
+
+export function clusterDriver(client: Cluster): Driver {
+  const { natMap } = client.options;
+  const { startupNodes } = client as unknown as { startupNodes: ClusterNode[] };
+  // Kept because the client forgets its nodes while it reconnects.
+  let known: Redis[] = [];
+  const nodes = (): Redis[] => {
+    const present = client.nodes();
+    if (present.length > 0) known = present;
+    return known;
+  };
+
+  return {
+    ...commonTo(client),
+    topology: 'cluster',
+    address: `cluster at ${describe(startupNodes[0])}`,
+    cluster: {
+      async seeds() {
+        // Like any first command, this starts a lazy client and waits until it has found its nodes.
+        if (nodes().length === 0) await client.ping();
+        return nodes().map(endpointOf);
+      },
+      locate(announced) {
+        const address = describe(announced);
+        return (typeof natMap === 'function' ? natMap(address) : natMap?.[address]) ?? announced;
+      },
+    },
+    async dial(request) {
+      // A startup node may have a password of its own.
+      const template = nodes().find((node) => describe(node.options) === describe(request.node)) ?? known[0];
+      if (!template) throw new Error('No Cluster node is known yet');
+      return dial(template, { ...request.node }, request);
+    },
+  };
+}
+
+function commonTo(client: Redis | Cluster): Pick<Driver, 'keyPrefix' | 'isClosed' | 'run'> {
+  const keyPrefix = (client.options.keyPrefix as string | Buffer | undefined)?.toString() ?? '';
+  return {
+    keyPrefix,
+    run: scriptRunner(client, keyPrefix),
+    isClosed() {
+      const { status } = client;
+      // ioredis 5 never reaches 'end' if it is closed between two connection attempts.
+      const stalled = status === 'reconnecting' || status === 'disconnecting';
+      return status === 'end' || (stalled && Reflect.get(client, 'manuallyClosing') === true);
+    },
+  };
+}
+
+function endpointOf({ options }: Redis): Endpoint {
+  return { host: options.host ?? 'localhost', port: options.port ?? 6379 };
+}
+
+/** Host and port alone: a node given as a URL may hold a password. */
+function describe(node: ClusterNode | undefined): string {
+  if (typeof node === 'string')
+    return node
+      .replace(/^\w+:\/\//, '')
+      .replace(/^.*@/s, '')
+      .replace(/[/?].*/s, '');
+  if (typeof node === 'number') return `localhost:${node}`;
+  return `${node?.host ?? 'localhost'}:${node?.port ?? 6379}`;
+}
