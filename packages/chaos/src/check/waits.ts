@@ -1,0 +1,61 @@
+import { WATCHDOG_MS } from '../plan.js';
+import { append, DATA_LOSS } from './model.js';
+import type { Call, Finding, History } from './model.js';
+
+/** One attempt may wait out a silent Redis for a lease; the rest allows for a starved machine. */
+const LATENESS_MS = WATCHDOG_MS + 2000;
+/** For a call without a deadline. Well above an outage, a dead holder and dead waiters, one after another. */
+const PATIENCE_MS = 30_000;
+
+/** How long each call waited while its process was able to run. */
+export function* waits(history: History): Iterable<[Call, number]> {
+  const exits = new Map(history.all('exit').map(({ worker, at }) => [worker, at]));
+  const stops = new Map<string, { from: number; to: number }[]>();
+  for (const stop of history.all('stopped')) append(stops, stop.worker, stop);
+
+  for (const call of history.calls.values()) {
+    const settledAt = call.valid?.from ?? call.endedAt ?? exits.get(call.worker) ?? Infinity;
+    let waitedMs = settledAt - call.askedAt;
+    for (const { from, to } of stops.get(call.worker) ?? []) {
+      waitedMs -= Math.max(0, Math.min(to, settledAt) - Math.max(from, call.askedAt));
+    }
+    yield [call, waitedMs];
+  }
+}
+
+export function* checkWaits(history: History): Iterable<Finding> {
+  const hung = new Set(history.all('exit').flatMap(({ worker, hung }) => (hung ? [worker] : [])));
+  for (const worker of hung)
+    yield { kind: 'stuck-waiter', detail: `${worker} did not finish after the faults` };
+
+  for (const [{ id, worker, claim, limitMs, askedAt, valid, outcome }, waitedMs] of waits(history)) {
+    const late = waitedMs > (limitMs === undefined ? PATIENCE_MS : limitMs + LATENESS_MS);
+    if (!late && !(hung.has(worker) && !valid && !outcome)) continue;
+    yield {
+      kind: 'stuck-waiter',
+      detail:
+        `${claim.names.join()}: ${claim.kind} ${id} (asked ${askedAt.toFixed(1)}) ` +
+        `waited ${waitedMs.toFixed(0)} ms, with a limit of ${limitMs ?? 'none'}`,
+    };
+  }
+}
+
+/** A wait may return only once enough `countDown` calls have begun, or once the latch can have expired. */
+export function* checkLatches(history: History): Iterable<Finding> {
+  const latches = new Map(history.all('latch').map((latch) => [latch.name, latch]));
+  const countDowns = new Map<string, number[]>();
+  for (const { name, at } of history.all('countDown')) append(countDowns, name, at);
+
+  for (const { id, claim, outcome, endedAt = Infinity } of history.calls.values()) {
+    const latch = outcome === 'opened' && latches.get(claim.names.join());
+    if (!latch || endedAt >= latch.at + latch.ttlMs) continue;
+    const begun = (countDowns.get(latch.name) ?? []).filter((at) => at < endedAt).length;
+    if (begun >= latch.count) continue;
+    const forgotten = history.all('dataLoss').some(({ from, to }) => latch.at <= to && from <= endedAt);
+    yield {
+      kind: 'early-latch',
+      detail: `${latch.name}: ${id} passed at ${endedAt.toFixed(1)}, after ${begun} of ${latch.count}`,
+      excuse: forgotten ? DATA_LOSS : undefined,
+    };
+  }
+}

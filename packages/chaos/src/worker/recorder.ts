@@ -1,0 +1,81 @@
+import { inspect } from 'node:util';
+import type { Hold, MultiHold, UnfencedHold } from 'redlatch';
+import { now } from '../history.js';
+import type { Claim, Journal, Outcome } from '../history.js';
+
+const SAMPLE_MS = 25;
+const OUTCOMES: Record<string, Outcome | undefined> = {
+  LockTimeoutError: 'busy',
+  LockUnavailableError: 'unavailable',
+  LockLostError: 'lost',
+  TimeoutError: 'cancelled',
+};
+
+/** Journals what one process's callers see, through the public API alone. */
+export class Recorder {
+  acquisitions = 0;
+  private calls = 0;
+  /** Calls that have not ended. */
+  private readonly open = new Set<string>();
+  private readonly holds = new Map<string, { hold: UnfencedHold; until: number }>();
+
+  constructor(
+    readonly worker: string,
+    readonly journal: Journal,
+  ) {
+    // Follows renewals, so that a hold cut off by SIGKILL or SIGSTOP counts for as long as it was promised.
+    setInterval(() => this.holds.forEach((_, id) => this.sample(id)), SAMPLE_MS).unref();
+  }
+
+  call(claim: Claim, limitMs?: number): string {
+    const id = `${this.worker}/${++this.calls}`;
+    this.open.add(id);
+    this.journal({ type: 'call', id, at: now(), worker: this.worker, claim, limitMs });
+    return id;
+  }
+
+  /** Returns the hold's token for each name of the claim. */
+  granted(id: string, claim: Claim, hold: UnfencedHold, fenced: boolean): number[] {
+    const { fencingToken, fencingTokens } = hold as Hold & Partial<MultiHold>;
+    const tokens = fenced ? claim.names.map((name) => fencingTokens?.[name] ?? fencingToken) : [];
+    const { at, until } = validity(hold);
+    this.journal({ type: 'grant', id, at, until, tokens });
+    this.holds.set(id, { hold, until });
+    hold.signal.addEventListener('abort', () => this.end(id, 'lost'));
+    if (claim.parent === undefined) this.acquisitions++;
+    return tokens;
+  }
+
+  /** Only the first end of a call counts. */
+  end(id: string, outcome: Outcome): void {
+    if (!this.open.delete(id)) return;
+    this.sample(id);
+    this.holds.delete(id);
+    this.journal({ type: 'end', id, at: now(), outcome });
+  }
+
+  /** An error that faults cannot explain is itself a finding. */
+  failed(error: unknown, id?: string): Outcome {
+    const outcome = OUTCOMES[(error as Error).name] ?? 'error';
+    if (outcome === 'error') {
+      this.journal({ type: 'error', worker: this.worker, at: now(), message: inspect(error) });
+    }
+    if (id !== undefined) this.end(id, outcome);
+    return outcome;
+  }
+
+  private sample(id: string): void {
+    const held = this.holds.get(id);
+    if (!held) return;
+    const { at, until } = validity(held.hold);
+    if (until === at || until < held.until + 2) return;
+    held.until = until;
+    this.journal({ type: 'valid', id, at, until });
+  }
+}
+
+/** The clock is read first, so a pause between the two readings can only shorten the result. */
+function validity(hold: UnfencedHold): { at: number; until: number } {
+  const at = now();
+  return { at, until: hold.signal.aborted ? at : at + hold.remainingMs };
+}
