@@ -1,3 +1,5 @@
+const { availableParallelism } = require('node:os');
+
 module.exports = {
   roots: ['<rootDir>/packages', '<rootDir>/examples'],
   testMatch: ['**/test/**/*.test.ts'],
@@ -20,5 +22,8 @@ module.exports = {
     '^@redlatch/([^/]+)$': '<rootDir>/packages/$1/src',
     '^(\\.{1,2}/.*)\\.js$': '$1',
   },
+  modulePathIgnorePatterns: ['<rootDir>/.*/\\.cache/'],
   testTimeout: 60_000,
+  // The suites mostly wait, for leases and elections, so even two cores run several at once.
+  maxWorkers: Math.max(3, Math.floor(availableParallelism() / 2)),
 };
