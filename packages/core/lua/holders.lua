@@ -1,0 +1,116 @@
+-- The holders of a contended lock, each with a lease of its own.
+--   h:<id>          "token since expires info"; token 0 is a place kept for a woken waiter, or by minHoldMs
+--   <mode>:<owner>  the owner's hold count
+--   t:<owner>       the token that the owner's re-entries get
+--   exclusive, shared  the permits in use
+--   sweep           no lease ends before this time
+--   expires         when the key does
+local batch, hash, ring, decode = require('batch'), require('hash'), require('ring'), require('info')
+
+local holders = {}
+
+local function usage(mode)
+  return (mode == 'x' or mode == 'w') and 'exclusive' or 'shared'
+end
+
+function holders.get(view, id)
+  local record = hash.get(view, 'h:' .. id)
+  if record then
+    local token, since, expires, info = string.match(record, '^(%d+) (%d+) (%d+) (.*)$')
+    return { id = id, token = token, since = since, expires = tonumber(expires), info = info }
+  end
+end
+
+function holders.count(view, holder)
+  local info = decode(holder.info)
+  return hash.get(view, info.mode .. ':' .. (info.owner or holder.id))
+end
+
+local function count_owner(view, holder, step)
+  if holder.token == '0' then
+    return
+  end
+  local info = decode(holder.info)
+  local mode, owner = info.mode, info.owner or holder.id
+  local count = hash.add(view, mode .. ':' .. owner, step)
+  if mode == 's' or mode == 'g' then
+    return
+  elseif step > 0 then
+    hash.set(view, 't:' .. owner, holder.token)
+  elseif count == 0 and (mode == 'x' or not hash.get(view, (mode == 'r' and 'w:' or 'r:') .. owner)) then
+    hash.set(view, 't:' .. owner, false)
+  end
+end
+
+function holders.keep_key(view, time)
+  if time > hash.number(view, 'expires') then
+    hash.set(view, 'expires', time)
+  end
+end
+
+function holders.save(view, holder)
+  local expires = holder.expires
+  hash.set(view, 'h:' .. holder.id, holder.token .. ' ' .. holder.since .. ' ' .. batch.digits(expires) .. ' ' .. holder.info)
+  local alone = ring.first(view, 'held') == ring.previous(view, 'held')
+  if alone or expires < hash.number(view, 'sweep') then
+    hash.set(view, 'sweep', expires)
+  end
+  holders.keep_key(view, expires)
+end
+
+function holders.add(view, holder)
+  local info = decode(holder.info)
+  hash.add(view, usage(info.mode), info.permits)
+  ring.insert(view, holder.id, ring.previous(view, 'held'))
+  count_owner(view, holder, 1)
+  holders.save(view, holder)
+end
+
+function holders.remove(view, holder)
+  local info = decode(holder.info)
+  hash.add(view, usage(info.mode), -info.permits)
+  ring.remove(view, holder.id)
+  count_owner(view, holder, -1)
+  hash.set(view, 'h:' .. holder.id, false)
+end
+
+function holders.reassign(view, holder, token, info)
+  count_owner(view, holder, -1)
+  holder.token, holder.since, holder.info = token, batch.digits(batch.now()), info
+  count_owner(view, holder, 1)
+  holders.save(view, holder)
+end
+
+-- Each caller is held to its own limit, so callers that disagree never exceed the larger one.
+function holders.admit(view, info)
+  if hash.get(view, 'exclusive') then
+    return false
+  elseif usage(info.mode) == 'exclusive' then
+    return not hash.get(view, 'shared')
+  end
+  return info.mode ~= 's' or hash.number(view, 'shared') + info.permits <= info.limit
+end
+
+function holders.expire(view)
+  local now = batch.now()
+  if now < hash.number(view, 'sweep') then
+    return
+  end
+  local soonest
+  for id in ring.each(view, 'held') do
+    local holder = holders.get(view, id)
+    if holder.expires <= now then
+      holders.remove(view, holder)
+    else
+      soonest = math.min(soonest or holder.expires, holder.expires)
+    end
+  end
+  hash.set(view, 'sweep', soonest)
+end
+
+function holders.entry(view, holder)
+  local remaining = holder.expires - batch.now()
+  return batch.entry(holder.id, holder.token, holder.since, remaining, holders.count(view, holder), holder.info)
+end
+
+return holders

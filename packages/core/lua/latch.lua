@@ -1,0 +1,86 @@
+-- A count-down latch. It stays for a while at zero, so that a waiter can tell an opened latch from an expired one.
+--   latch   the count
+--   epoch   the id of the call that made the key
+--   round   how often the count has been set since
+--   set     the id of the call that last set it
+--   d:<id>  the round in which that countDown counted
+-- A request's info is the channel of the latch's waiters.
+local batch = require('batch')
+
+local LINGER_MS = 60000
+
+local latch = {}
+
+local function verb(run)
+  return function(key, id, request)
+    local fields = redis.call('HMGET', key, 'latch', 'epoch', 'round', 'set')
+    if not fields[1] and redis.call('EXISTS', key) == 1 then
+      return 'conflict lock'
+    end
+    local state = { count = tonumber(fields[1]) or 0, epoch = fields[2], round = tonumber(fields[3]) or 0, set = fields[4] }
+    return run(key, id, request, state)
+  end
+end
+
+-- amount: the time to live. reserve: the count. Replies "ok 1" if it was set, else "ok 0".
+latch.set = verb(function(key, id, request, state)
+  if state.set == id then
+    batch.prolong(key, 1)
+    return 'ok 1'
+  elseif state.count > 0 then
+    return 'ok 0'
+  end
+  redis.call('HSET', key, 'latch', request.reserve, 'epoch', state.epoch or id, 'round', state.round + 1, 'set', id)
+  redis.call('PEXPIRE', key, request.amount)
+  -- The last round's countDown calls may still be resent.
+  local fields = redis.call('HGETALL', key)
+  for index = 1, #fields, 2 do
+    if string.sub(fields[index], 1, 2) == 'd:' and tonumber(fields[index + 1]) < state.round then
+      redis.call('HDEL', key, fields[index])
+    end
+  end
+  return 'ok 1'
+end)
+
+-- Replies "ok" and the count that is left.
+latch.down = verb(function(key, id, request, state)
+  if state.epoch then
+    batch.prolong(key, 1)
+  end
+  if state.count > 0 and redis.call('HSETNX', key, 'd:' .. id, state.round) == 1 then
+    state.count = redis.call('HINCRBY', key, 'latch', -1)
+    if state.count == 0 then
+      redis.call('PEXPIRE', key, LINGER_MS)
+      redis.pcall('PUBLISH', request.info, '0')
+    end
+  end
+  return 'ok ' .. batch.digits(state.count)
+end)
+
+latch.count = verb(function(_, _, _, state)
+  return 'ok ' .. batch.digits(state.count)
+end)
+
+-- id: "epoch round" as `acquire` last told it. Replies "ok 1" if that round was counting, else "ok 0".
+latch.delete = verb(function(key, id, request, state)
+  if state.count == 0 or id ~= state.epoch .. ' ' .. state.round then
+    return batch.replayed(id) and 'ok 1' or 'ok 0'
+  end
+  redis.call('DEL', key)
+  redis.pcall('PUBLISH', request.info, '0')
+  batch.record(id)
+  return 'ok 1'
+end)
+
+-- info: the "epoch round" that the waiter first saw, if any. Replies "ok", "gone" or "busy retryMs 0 epoch round".
+latch.acquire = verb(function(key, _, request, state)
+  local epoch, round = string.match(request.info, '^(%S+) (%d+)$')
+  if epoch and epoch ~= state.epoch then
+    return 'gone'
+  elseif state.count == 0 or epoch and state.round > tonumber(round) then
+    return 'ok'
+  end
+  return string.format('busy %.0f 0 %s %.0f', math.max(redis.call('PTTL', key), 0), state.epoch, state.round)
+end)
+
+return latch

@@ -1,0 +1,72 @@
+-- The verbs of every lock under the prefix. A lock with one holder and no waiter is served here, in few calls:
+--   <mode>:<owner>  1
+--   l:<id>          "token since"
+--   i               the holder's info
+-- and the key's expiry is the lease. Anything more goes to the `contended` module.
+local batch = require('batch')
+
+local lock = {}
+local shared_token, shared_stamp
+
+local function contended(verb, key, id, request)
+  shared_token = nil
+  return require('contended')(verb, key, id, request)
+end
+
+-- amount: the lease. flags: w join the queue if busy, e only re-enter.
+-- Replies a bare token, "granted token reserved ownersToken", "busy retryMs joined holder", "gone", "deadlock" or "conflict kind".
+function lock.acquire(key, id, request)
+  if redis.call('EXISTS', key) == 1 then
+    return contended('acquire', key, id, request)
+  elseif request.flags == 'e' then
+    return 'gone'
+  end
+  -- Tokens need only rise within a name, so the free names of a batch share one.
+  local token, stamp, reserved = shared_token, shared_stamp, 0
+  if not token or request.reserve > 0 or batch.quorum then
+    token, reserved = batch.issue(request.reserve)
+    stamp = token .. ' ' .. batch.digits(batch.now())
+    shared_token, shared_stamp = token, stamp
+    batch.lease(request.amount)
+  end
+  local info = request.decoded or require('info')(request.info)
+  request.decoded = info
+  redis.call('HSET', key, info.mode .. ':' .. (info.owner or id), '1', 'l:' .. id, stamp, 'i', request.info)
+  redis.call('PEXPIRE', key, request.amount)
+  return reserved == request.reserve and token or 'granted ' .. token .. ' 0 0'
+end
+
+-- amount: the lease. Replies "ok" or "gone".
+function lock.renew(key, id, request)
+  if redis.call('HEXISTS', key, 'l:' .. id) == 0 then
+    return contended('renew', key, id, request)
+  end
+  batch.prolong(key, request.amount)
+  return 'ok'
+end
+
+-- Ends a hold or a wait. amount: how long the lock stays taken. flags: f tell the holder. Replies "ok" or "gone".
+function lock.release(key, id, request)
+  if request.amount ~= '0' or request.flags == 'f' or redis.call('HDEL', key, 'l:' .. id) == 0 then
+    return contended('release', key, id, request)
+  end
+  redis.call('DEL', key)
+  return batch.record(id)
+end
+
+-- Gives a hold a new token (amount) and a new info. Replies "ok" or "gone".
+function lock.stamp(key, id, request)
+  return contended('stamp', key, id, request)
+end
+
+-- Puts a hold whose token is `amount` back in the queue. Replies "ok" or "gone".
+function lock.yield(key, id, request)
+  return contended('yield', key, id, request)
+end
+
+-- Replies "state" and the JSON array [holders, waiters, waiter count, latch count].
+function lock.inspect(key)
+  return require('inspect')(key)
+end
+
+return lock

@@ -1,0 +1,104 @@
+-- Redisson's lock: a hash of owner to hold count. Verbs and replies are those of `lock`.
+-- Redisson ignores other fields, so each of our holds adds one that makes resends harmless:
+--   redlatch:<id>  "token since info"
+local batch, decode = require('batch'), require('info')
+
+local OURS = 'redlatch:'
+
+local redisson = {}
+
+local function parse(record)
+  return string.match(record, '^(%d+) (%d+) (.*)$')
+end
+
+-- Our holds if there are any, else the foreign holder. Also returns the token of one of ours.
+local function entries(key)
+  local fields, left = redis.call('HGETALL', key), redis.call('PTTL', key)
+  local ours, foreign, held_token = {}, {}, nil
+  for index = 1, #fields, 2 do
+    local field, value = fields[index], fields[index + 1]
+    if string.sub(field, 1, #OURS) == OURS and parse(value) then
+      local id, token, since, info = string.sub(field, #OURS + 1), parse(value)
+      ours[#ours + 1] = batch.entry(id, token, since, left, redis.call('HGET', key, decode(info).owner or id), info)
+      held_token = token
+    elseif string.match(value, '^%d+$') then
+      foreign[#foreign + 1] = batch.entry(field, '', '', left, value, '')
+    else
+      return nil
+    end
+  end
+  return ours[1] and ours or foreign, held_token
+end
+
+-- flags: c take the token from Redisson's counter, which is the second key.
+function redisson.acquire(key, id, request, counter_key)
+  local owner = decode(request.info).owner or id
+  local token
+  if redis.call('EXISTS', key) == 1 then
+    local record = redis.call('HGET', key, OURS .. id)
+    if record then
+      batch.prolong(key, request.amount)
+      return (parse(record))
+    end
+    local held, held_token = entries(key)
+    if not held then
+      return 'conflict data'
+    elseif redis.call('HEXISTS', key, owner) == 0 then
+      local left = redis.call('PTTL', key)
+      return 'busy ' .. batch.digits(left < 0 and request.amount or left) .. ' 0 ' .. held[1]
+    end
+    token = held_token
+  end
+  token = token or request.keys == 2 and batch.digits(redis.call('INCR', counter_key)) or batch.issue(0)
+  redis.call('HINCRBY', key, owner, 1)
+  redis.call('HSET', key, OURS .. id, token .. ' ' .. batch.digits(batch.now()) .. ' ' .. request.info)
+  batch.prolong(key, request.amount)
+  return token
+end
+
+function redisson.renew(key, id, request)
+  if redis.call('HEXISTS', key, OURS .. id) == 0 then
+    return 'gone'
+  end
+  batch.prolong(key, request.amount)
+  return 'ok'
+end
+
+-- Java listens with SUBSCRIBE or, in a Cluster, with SSUBSCRIBE. Returns how many connections heard.
+local function announce(channel, sharded)
+  local heard = tonumber(redis.pcall('PUBLISH', channel, '0')) or 0
+  return math.max(heard, sharded and tonumber(redis.pcall('SPUBLISH', channel, '0')) or 0)
+end
+
+-- info: the channel. flags: f force, s also publish to the shard. Replies "ok listeners" or "gone".
+function redisson.release(key, id, request)
+  local forced = string.find(request.flags, 'f', 1, true)
+  -- A Java thread takes the lock again under the same name, which a resent force must not touch.
+  if forced and batch.replayed(id) then
+    return 'ok'
+  end
+  local record = redis.call('HGET', key, OURS .. id)
+  if not record and not (forced and redis.call('HEXISTS', key, id) == 1) then
+    return batch.replayed(id) or 'gone'
+  end
+  batch.record(id)
+  if not forced then
+    redis.call('HDEL', key, OURS .. id)
+    if redis.call('HINCRBY', key, decode((select(3, parse(record)))).owner or id, -1) > 0 then
+      return 'ok'
+    end
+  end
+  redis.call('DEL', key)
+  if request.amount ~= '0' then
+    redis.call('HSET', key, id .. '~', '1')
+    redis.call('PEXPIRE', key, request.amount)
+  end
+  return 'ok ' .. announce(request.info, string.find(request.flags, 's', 1, true))
+end
+
+function redisson.inspect(key)
+  local held = entries(key)
+  return held and 'state [[' .. table.concat(held, ',') .. '],[],0,0]' or 'conflict data'
+end
+
+return redisson

@@ -1,0 +1,78 @@
+-- What a server says of itself: its replicas, and its standing in a quorum, which the ledger keeps:
+--   identity  "run id/time", fixed when a quorum first finds the ledger empty
+--   trusted   from when its votes count
+--   horizon   no lease that it granted lasts beyond this time
+local batch = require('batch')
+
+local server = {}
+
+local function info(section)
+  local text = redis.pcall('INFO', section)
+  return type(text) == 'string' and text
+end
+
+-- Only a majority can mark a replica as failed, so a primary that has been cut off cannot conclude this.
+local function cluster_lost_replicas()
+  local id = redis.pcall('CLUSTER', 'MYID')
+  local replicas = type(id) == 'string' and redis.pcall('CLUSTER', 'REPLICAS', id)
+  if not replicas or replicas.err then
+    return false
+  end
+  for _, line in ipairs(replicas) do
+    if not string.find(line, ',fail[, ]') then
+      return false
+    end
+  end
+  return true
+end
+
+-- Replies "replicated id", "alone id", "bereft id" (a Cluster agrees that its replicas are gone) or "hidden".
+function server.replication()
+  local text = info('replication')
+  local id = text and string.match(text, 'master_replid:(%w+)')
+  if not id then
+    return 'hidden'
+  end
+  local state = string.find(text, 'state=online', 1, true) and 'replicated' or cluster_lost_replicas() and 'bereft' or 'alone'
+  return state .. ' ' .. id
+end
+
+-- Replies "identity trustedInMs horizonInMs token ageMs"; trustedInMs is -1 until somebody vouches for the node.
+function server.standing()
+  if not batch.ledger_key then
+    return ''
+  end
+  local now = batch.now()
+  local identity, trusted, horizon, token = unpack(redis.call('HMGET', batch.ledger_key, 'identity', 'trusted', 'horizon', 'token'))
+  if not identity then
+    local run = string.match(info('server') or '', 'run_id:(%w+)') or redis.sha1hex(ARGV[4] .. redis.call('TIME')[2])
+    identity = run .. '/' .. batch.digits(now)
+    redis.call('HSET', batch.ledger_key, 'identity', identity)
+  end
+  return string.format(
+    '%s %.0f %.0f %s %.0f',
+    identity,
+    trusted and math.max(trusted - now, 0) or -1,
+    math.max((horizon or 0) - now, (trusted or 0) - now, 0),
+    token or '0',
+    now - string.match(identity, '%d+$')
+  )
+end
+
+-- Does nothing: the batch's first line is the answer.
+function server.ping()
+  return 'ok'
+end
+
+-- Lets the node's votes count after `amount` ms, and raises its counter to `reserve`.
+-- info: the identity that the caller saw, so that a late call cannot vouch for a node that has restarted since.
+function server.vouch(key, _, request)
+  local identity, trusted = unpack(redis.call('HMGET', key, 'identity', 'trusted'))
+  if identity == request.info then
+    redis.call('HSET', key, 'trusted', batch.digits(math.min(batch.now() + request.amount, tonumber(trusted) or math.huge)))
+    batch.raise(request.reserve)
+  end
+  return 'ok'
+end
+
+return server

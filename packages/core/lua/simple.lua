@@ -1,0 +1,48 @@
+-- The classic lock: a string that holds its holder's id. Verbs and replies are those of `lock`.
+local batch = require('batch')
+
+local simple = {}
+
+local function entry(key, value)
+  return batch.entry(value, '', '', redis.call('PTTL', key), '1', '')
+end
+
+function simple.acquire(key, id, request)
+  local value = redis.call('GET', key)
+  if value == id then
+    batch.prolong(key, request.amount)
+  elseif value then
+    local left = redis.call('PTTL', key)
+    return 'busy ' .. batch.digits(left < 0 and request.amount or left) .. ' 0 ' .. entry(key, value)
+  else
+    redis.call('SET', key, id, 'NX', 'PX', request.amount)
+    batch.lease(request.amount)
+  end
+  return '0'
+end
+
+function simple.renew(key, id, request)
+  if redis.call('GET', key) ~= id then
+    return 'gone'
+  end
+  batch.prolong(key, request.amount)
+  return 'ok'
+end
+
+function simple.release(key, id, request)
+  if redis.call('GET', key) ~= id then
+    return batch.replayed(id) or 'gone'
+  end
+  redis.call('DEL', key)
+  if request.amount ~= '0' then
+    redis.call('SET', key, '~' .. id, 'PX', request.amount)
+  end
+  return batch.record(id)
+end
+
+function simple.inspect(key)
+  local value = redis.call('GET', key)
+  return 'state [[' .. (value and entry(key, value) or '') .. '],[],0,0]'
+end
+
+return simple
