@@ -2,6 +2,7 @@
 export type * from './adapter.js';
 export * from './adapter-kit/index.js';
 export type * from './api.js';
+export { createLockClient, createRedlockClient } from './client.js';
 export {
   AmbiguousOwnerError,
   LockClosedError,

@@ -1,0 +1,163 @@
+import type { RedisAdapter } from '../adapter.js';
+import type { LockKind } from '../api.js';
+import { Events } from '../events.js';
+import { KINDS, type Target } from '../kinds.js';
+import type { StoreContext } from '../store/batcher.js';
+import { type Claim, Identity } from '../store/claim.js';
+import { Keys } from '../store/keys.js';
+import type { Reply } from '../store/replies.js';
+import type { Done, Store } from '../store/store.js';
+import { now } from './clock.js';
+import { closed } from './failures.js';
+import { Grant } from './grant.js';
+import { Lane } from './lane.js';
+import { Question } from './question.js';
+import { Tally } from './tally.js';
+import type { Terms } from './terms.js';
+import { type Caller, Waiter } from './waiter.js';
+import { Wakeups } from './wakeups.js';
+import { Watchdog } from './watchdog.js';
+
+const MAX_PATIENCE_MS = 3000;
+
+/** For whom a lock is acquired. */
+export interface Applicant {
+  readonly owner?: string;
+  /** The owner may hold the lock already, so the call must not queue in memory behind that hold. */
+  readonly mayHold?: boolean;
+  /** The owner does hold it, and the call fails if Redis disagrees. */
+  readonly holds?: boolean;
+}
+
+/** What all locks of one client share. */
+export class Engine<S extends Store = Store> implements StoreContext {
+  readonly keys: Keys;
+  readonly identity = new Identity();
+  readonly watchdog = new Watchdog();
+  readonly events = new Events();
+  readonly wakeups: Wakeups;
+  readonly store: S;
+  readonly watchdogMs: number;
+  /** How long a call that does not wait for a holder waits for a silent Redis. */
+  readonly patienceMs: number;
+  /** `withLock` calls in progress. */
+  readonly callbacks = new Tally();
+  /** Releases and queries in progress. */
+  readonly work = new Tally();
+  private closing: Promise<void> | undefined;
+  isClosing = false;
+  /** Until then, running callbacks may still query Redis. */
+  isClosed = false;
+  private readonly lanes = Object.fromEntries(Object.keys(KINDS).map((kind) => [kind, new Map()])) as Record<
+    LockKind,
+    Map<string, Lane>
+  >;
+  /** By claim id. A wake-up can overtake the reply that says to wait, so they are listed from the start. */
+  private readonly waiters = new Map<string, Waiter>();
+
+  constructor(
+    options: { prefix: string; watchdogMs: number },
+    adapters: readonly RedisAdapter[],
+    createStore: (context: StoreContext) => S,
+  ) {
+    this.keys = new Keys(options.prefix);
+    this.watchdogMs = options.watchdogMs;
+    this.patienceMs = Math.min(options.watchdogMs, MAX_PATIENCE_MS);
+    this.wakeups = new Wakeups(adapters);
+    this.store = createStore(this);
+  }
+
+  acquire(target: Target, terms: Terms, { owner, mayHold, holds }: Applicant, caller: Caller): void {
+    if (this.isClosing && !holds) throw closed(target.name);
+    terms.signal?.throwIfAborted();
+    const { kind, key } = target;
+    const { label } = terms;
+    const claim: Claim = {
+      target,
+      id: this.identity.claimId(target, owner),
+      owner,
+      label,
+      info: kind.module === 'latch' ? '' : this.identity.info(target, terms.permits, label, owner),
+      // A holder that crashes must not cut minHoldMs short.
+      leaseMs: Math.max(terms.leaseMs, terms.minHoldMs),
+      intent: holds ? 'reenter' : terms.once ? 'try' : 'wait',
+      votes: undefined,
+    };
+    const lanes = this.lanes[kind.name];
+    let lane = lanes.get(key);
+    if (!lane) lanes.set(key, (lane = new Lane(this, target, terms.startedAt)));
+    const waiter = new Waiter(lane, claim, terms, caller);
+    if (claim.intent === 'wait' && kind.module === 'lock') this.waiters.set(claim.id, waiter);
+    lane.add(waiter, kind.gated === true && claim.intent === 'wait' && !mayHold);
+  }
+
+  /** Sends one operation that waits for no holder. It never rejects. */
+  ask(target: Target, send: (done: Done, retryUntil: number) => void): Promise<Reply> {
+    return new Promise((resolve) => {
+      // Between two retries there may be no connection to keep the process alive.
+      this.watchdog.keepAlive(1);
+      const question = new Question(this, target, (reply) => {
+        this.watchdog.keepAlive(-1);
+        resolve(reply);
+      });
+      send(question.answer, now() + this.patienceMs);
+    });
+  }
+
+  laneOf(target: Target): Lane | undefined {
+    return this.lanes[target.kind.name].get(target.key);
+  }
+
+  dispose(lane: Lane): void {
+    this.lanes[lane.target.kind.name].delete(lane.target.key);
+  }
+
+  forget(waiter: Waiter): void {
+    this.waiters.delete(waiter.claim.id);
+  }
+
+  /** Returns whether wake-ups are being heard already. */
+  listen(): boolean {
+    return this.wakeups.listen(this.keys.wakeChannel(this.identity.clientId), this.onWake);
+  }
+
+  /** The live grants among `ids`. It looks at every alarm, which only a forced unlock makes necessary. */
+  grantsOf(ids: readonly string[]): Grant[] {
+    const ours = new Set(ids.filter((id) => id.startsWith(this.identity.clientId)));
+    return ours.size === 0 ? [] : this.grants().filter((grant) => ours.has(grant.claim.id));
+  }
+
+  close(): Promise<void> {
+    return (this.closing ??= this.shutDown());
+  }
+
+  private grants(): Grant[] {
+    return this.watchdog.alarms().filter((alarm) => alarm instanceof Grant);
+  }
+
+  private readonly onWake = (message?: string): void => {
+    if (message === undefined) {
+      for (const lanes of Object.values(this.lanes)) for (const lane of lanes.values()) lane.poll();
+      return;
+    }
+    const ids = message.split(' ');
+    for (const id of ids) this.waiters.get(id)?.attempt();
+    if (!message.includes('!')) return;
+    for (const grant of this.grantsOf(ids.filter((id) => id.endsWith('!')).map((id) => id.slice(0, -1))))
+      grant.verify();
+  };
+
+  private async shutDown(): Promise<void> {
+    this.isClosing = true;
+    this.watchdog.keepAlive(1);
+    for (const alarm of this.watchdog.alarms()) alarm.interrupt?.();
+    await this.callbacks.idle();
+    this.isClosed = true;
+    for (const grant of this.grants()) grant.lose(closed(grant.claim.target.name));
+    await this.work.idle();
+    this.wakeups.close();
+    this.store.close();
+    this.watchdog.keepAlive(-1);
+    this.watchdog.rest();
+  }
+}

@@ -1,0 +1,231 @@
+import { hostname } from 'node:os';
+import type { WaiterInfo } from '../api.js';
+import type { LockError } from '../errors.js';
+import type { Claim } from '../store/claim.js';
+import { type Granted, OK, type Reply } from '../store/replies.js';
+import type { Done } from '../store/store.js';
+import { Chain, type Link } from './chain.js';
+import { now, usable } from './clock.js';
+import { lost, unavailable, vanished } from './failures.js';
+import type { Lane } from './lane.js';
+import { Question } from './question.js';
+import type { Waiter } from './waiter.js';
+import { Alarm } from './watchdog.js';
+
+/** A grant is passed on locally only this soon after Redis made it, which bounds how long a forced unlock goes unseen. */
+const PASS_WINDOW_MS = 25;
+const MAX_RETRY_DELAY_MS = 250;
+
+/** A hold that rests on a grant. */
+export interface Tenant extends Link<Tenant> {
+  lose(error: LockError): void;
+}
+
+/** One lease in Redis, shared by a hold and its re-entries. It renews itself, and tells them when it is lost. */
+export class Grant extends Alarm {
+  token: number;
+  /** Counted from when the request was sent. Nobody else can have the lock before this time. */
+  validUntil: number;
+  /** The lock stays taken until this time, even when released. */
+  keepUntil = 0;
+  /** Called when the present holder and its re-entries have all left. */
+  onVacated: (() => void) | undefined = undefined;
+  /** The claim of the present holder, which is not the one that Redis granted once the grant has been passed on. */
+  private occupant: Claim;
+  private readonly tenants = new Chain<Tenant>();
+  private expiresAt: number;
+  private passes: number;
+  private renewers = 0;
+  private renewMs = 0;
+  /** No renewal starts before this time; `Infinity` while one is in flight. */
+  private renewAfter = 0;
+  private stampAt = Infinity;
+  private renewalError: Error | undefined = undefined;
+  private ended = false;
+
+  constructor(
+    private readonly lane: Lane,
+    readonly claim: Claim,
+    reply: Granted,
+    readonly sentAt: number,
+    private since: number,
+  ) {
+    super();
+    this.occupant = claim;
+    this.token = reply.ownersToken || reply.token;
+    this.passes = reply.ownersToken === 0 && claim.leaseMs === lane.engine.watchdogMs ? reply.reserved : 0;
+    this.expiresAt = sentAt + claim.leaseMs;
+    this.validUntil = sentAt + usable(claim.leaseMs);
+  }
+
+  get owner(): string {
+    return this.occupant.owner ?? this.occupant.id;
+  }
+
+  /** `renewMs` is the lease that the tenant needs kept up, or 0. */
+  attach(tenant: Tenant, renewMs: number): void {
+    this.tenants.push(tenant);
+    if (renewMs > 0 && this.renewers++ === 0) this.renewMs = renewMs;
+    this.schedule();
+  }
+
+  stopRenewing(): void {
+    this.renewers--;
+  }
+
+  /** `done` gets the outcome of the release, or `ok` at once if the grant lives on. */
+  detach(tenant: Tenant, time: number, done?: Done): void {
+    this.tenants.remove(tenant);
+    if (this.tenants.size > 0) return done?.(OK);
+    const { onVacated } = this;
+    this.onVacated = undefined;
+    if (this.ended || this.lane.pass(this, time)) done?.(OK);
+    else this.release(time, done);
+    onVacated?.();
+  }
+
+  passTo({ claim, terms }: Waiter, time: number): boolean {
+    const fresh = time - this.sentAt < Math.min(PASS_WINDOW_MS, claim.leaseMs / 3) && this.keepUntil === 0;
+    if (this.passes === 0 || !fresh || !terms.renews || claim.leaseMs !== this.claim.leaseMs) return false;
+    this.passes--;
+    this.token++;
+    this.occupant = claim;
+    this.since = time;
+    // Most successors are gone before anybody could ask who they are, so Redis is told only of those that stay.
+    this.stampAt = this.sentAt + 2 * PASS_WINDOW_MS;
+    return true;
+  }
+
+  /** Tells Redis who holds the grant now, if it does not know. */
+  stamp(): void {
+    if (this.stampAt === Infinity || this.ended) return;
+    this.stampAt = Infinity;
+    const { claim, lane } = this;
+    claim.info = lane.engine.identity.info(claim.target, 1, this.occupant.label, this.owner);
+    lane.engine.store.stamp(claim, this.token, 0, (reply) => this.checkGone(reply));
+  }
+
+  /** Makes the lease last at least `leaseMs`. Only `ok` extends it here: an unknown outcome never does. */
+  extend(leaseMs: number, done?: Done): void {
+    const sentAt = now();
+    this.lane.engine.store.renew(this.claim, leaseMs, (reply) => {
+      this.checkGone(reply);
+      if (reply.type === 'ok' && this.isValid(now())) {
+        this.expiresAt = Math.max(this.expiresAt, sentAt + leaseMs);
+        this.validUntil = Math.max(this.validUntil, sentAt + usable(leaseMs));
+      }
+      done?.(reply);
+      this.schedule();
+    });
+  }
+
+  verify(done?: Done): void {
+    this.passes = 0;
+    this.extend(0, done);
+  }
+
+  /** Also declares the loss, so that a hold that has been seen to end never comes back. */
+  isValid(time: number): boolean {
+    if (!this.ended && time >= this.validUntil) {
+      const { target } = this.claim;
+      const cause =
+        this.renewers > 0 ? (this.renewalError ?? this.lane.engine.store.silence(target)) : undefined;
+      const reason = cause
+        ? 'its lease could not be renewed in time (Redis was unavailable, or this process paused)'
+        : 'its lease ran out';
+      // The rest of the lease is the margin in which the holder learns of the loss before a rival enters.
+      this.keepUntil = Math.max(this.keepUntil, this.expiresAt);
+      this.lose(lost(target.name, reason, cause));
+    }
+    return !this.ended;
+  }
+
+  lose(error: LockError): void {
+    if (this.ended) return;
+    this.ended = true;
+    for (const tenant of this.tenants.toArray()) tenant.lose(error);
+    // Even a lost grant may linger, on a minority of nodes or through a renewal that lands late.
+    this.release(now());
+  }
+
+  ring(time: number): void {
+    if (!this.isValid(time)) return;
+    if (time >= this.stampAt) this.stamp();
+    if (time >= this.renewAt) this.renew();
+    this.schedule();
+  }
+
+  describe(): WaiterInfo {
+    return describeLocal(this.occupant, this.since);
+  }
+
+  /** On a grid, so that leases taken at about the same time are renewed in one batch. */
+  private get renewAt(): number {
+    if (this.renewers === 0) return Infinity;
+    const grid = this.renewMs / 30;
+    return Math.max(Math.floor((this.expiresAt - 20 * grid) / grid) * grid, this.renewAfter);
+  }
+
+  private schedule(): void {
+    if (!this.ended)
+      this.lane.engine.watchdog.set(this, Math.min(this.validUntil, this.renewAt, this.stampAt));
+  }
+
+  private renew(): void {
+    this.renewAfter = Infinity;
+    this.extend(this.renewMs, (reply) => {
+      this.renewalError = reply.type === 'failed' ? reply.error : undefined;
+      this.renewAfter = reply.type === 'ok' ? 0 : now() + Math.min(this.renewMs / 10, MAX_RETRY_DELAY_MS);
+      if (reply.type !== 'failed' || this.ended) return;
+      const { name, kind } = this.claim.target;
+      const { label } = this.occupant;
+      this.lane.engine.events.emit.renewalFailed?.({
+        name,
+        kind: kind.name,
+        label,
+        error: unavailable(name, reply.error, reply.permanent),
+      });
+    });
+  }
+
+  private checkGone(reply: Reply): void {
+    if (!this.ended && (reply.type === 'gone' || reply.type === 'conflict'))
+      this.lose(vanished(this.claim.target.name));
+  }
+
+  private release(time: number, done?: Done): void {
+    const { claim, lane } = this;
+    const { engine } = lane;
+    this.ended = true;
+    engine.watchdog.clear(this);
+    const keepMs = Math.max(Math.ceil(this.keepUntil - time), 0);
+    const question = new Question(
+      engine,
+      claim.target,
+      (reply) => {
+        reopen?.(reply);
+        done?.(reply);
+      },
+      time,
+    );
+    engine.store.release(
+      claim,
+      { keepMs, retryUntil: Math.max(this.expiresAt, time + this.renewMs) },
+      question.answer,
+    );
+    const reopen = lane.vacate(this);
+  }
+}
+
+/** A caller in this process, as `inspect()` would show it. */
+export function describeLocal({ target, owner, id, label }: Claim, since: number): WaiterInfo {
+  return {
+    kind: target.kind.name,
+    owner: owner ?? id,
+    host: hostname(),
+    pid: process.pid,
+    label,
+    permits: 1,
+    since: Math.round(Date.now() - (now() - since)),
+  };
+}

@@ -1,0 +1,67 @@
+import { type Cancellable, unwatchSignal, watchSignal } from './cancellation.js';
+import type { Engine } from './engine.js';
+import { closed, Refusal } from './failures.js';
+import type { Terms } from './terms.js';
+import { Alarm } from './watchdog.js';
+
+export interface LocalWait<T> {
+  readonly name: string;
+  readonly terms: Terms;
+  readonly promise: Promise<T>;
+  /** Gets a value that arrives after the caller has left. */
+  readonly discard?: (value: T) => void;
+  /** It is part of a running callback, which `close()` lets finish. */
+  readonly nested?: boolean;
+}
+
+/** Holds a wait for something in this process to a call's deadline, its signal and the client's closing. */
+export function waitLocally<T>(
+  engine: Engine,
+  { name, terms, promise, discard, nested }: LocalWait<T>,
+): Promise<T | Refusal> {
+  return new Promise((resolve, reject) => {
+    const { signal, waitMs, startedAt } = terms;
+    const limit = new Limit(engine, signal, () => resolve(new Refusal()), reject, nested ? undefined : name);
+    engine.watchdog.set(limit, waitMs > 0 ? startedAt + waitMs : Infinity);
+    if (signal) watchSignal(signal, limit);
+    if (signal?.aborted) limit.cancel(signal.reason);
+    promise.then(
+      (value) => (limit.end() ? resolve(value) : discard?.(value)),
+      (error: unknown) => limit.cancel(error),
+    );
+  });
+}
+
+class Limit extends Alarm implements Cancellable {
+  private ended = false;
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly signal: AbortSignal | undefined,
+    private readonly onDeadline: () => void,
+    private readonly reject: (reason: unknown) => void,
+    private readonly closableName: string | undefined,
+  ) {
+    super();
+  }
+
+  /** Returns whether the wait was still on. */
+  end(): boolean {
+    if (this.ended) return false;
+    this.engine.watchdog.clear(this);
+    if (this.signal) unwatchSignal(this.signal, this);
+    return (this.ended = true);
+  }
+
+  ring(): void {
+    if (this.end()) this.onDeadline();
+  }
+
+  cancel(reason: unknown): void {
+    if (this.end()) this.reject(reason);
+  }
+
+  override interrupt(): void {
+    if (this.closableName !== undefined) this.cancel(closed(this.closableName));
+  }
+}

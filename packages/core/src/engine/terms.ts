@@ -1,0 +1,38 @@
+import type { SemaphoreLockOptions } from '../api.js';
+import { now } from './clock.js';
+
+/** The checked options of one call. */
+export interface Terms {
+  readonly startedAt: number;
+  /** How long Redis or a holder may take: 0 for the client's patience, `Infinity` for no limit. */
+  readonly waitMs: number;
+  /** It does not wait for a holder. */
+  readonly once: boolean;
+  readonly signal: AbortSignal | undefined;
+  readonly leaseMs: number;
+  /** Whether the watchdog keeps the lease up. */
+  readonly renews: boolean;
+  readonly maxHoldMs: number;
+  readonly minHoldMs: number;
+  readonly label: string | undefined;
+  readonly permits: number;
+}
+
+export function toTerms(
+  options: SemaphoreLockOptions | undefined,
+  waitMs: number,
+  watchdogMs: number,
+): Terms {
+  return {
+    startedAt: now(),
+    waitMs: options?.waitMs ?? waitMs,
+    once: (options?.waitMs ?? waitMs) === 0,
+    signal: options?.signal,
+    leaseMs: options?.leaseMs ?? watchdogMs,
+    renews: options?.leaseMs === undefined,
+    maxHoldMs: options?.maxHoldMs ?? Infinity,
+    minHoldMs: options?.minHoldMs ?? 0,
+    label: options?.label,
+    permits: options?.permits ?? 1,
+  };
+}

@@ -1,0 +1,251 @@
+import type { LockKind, WriteHold } from '../api.js';
+import { now, usable } from '../engine/clock.js';
+import type { Engine } from '../engine/engine.js';
+import { lost, Refusal, toLockError, unavailable } from '../engine/failures.js';
+import type { Grant, Tenant } from '../engine/grant.js';
+import { waitLocally } from '../engine/local-wait.js';
+import { type Terms, toTerms } from '../engine/terms.js';
+import { type LockError, LockConfigError } from '../errors.js';
+import { KINDS, type Target } from '../kinds.js';
+import type { Owner } from '../ownership/owner.js';
+import type { Turn } from '../ownership/turn.js';
+import type { Done } from '../store/store.js';
+import { BaseHold, type Released } from './base-hold.js';
+
+/** A hold on one name. It has its own lease and limits, on a grant that its re-entries share. */
+export class SingleHold extends BaseHold implements Tenant, WriteHold {
+  previous: Tenant | undefined = undefined;
+  next: Tenant | undefined = undefined;
+  readonly fencingToken: number;
+  /** It was taken by `withLock`. */
+  scoped = false;
+  /** Its `withLock` callback has not settled. */
+  running = false;
+  thread: Owner | undefined = undefined;
+  turn: Turn | undefined = undefined;
+  /** The hold that it re-entered. */
+  frame: SingleHold | undefined = undefined;
+  /** The multi-lock hold that it is part of. */
+  whole: BaseHold | undefined = undefined;
+  /** The ownerless `lock()` holds taken inside its `withLock`. */
+  private bare: SingleHold[] | undefined = undefined;
+  private readonly grantOwner: string;
+  private renews: boolean;
+  /** When a fixed lease ends. */
+  private leaseEnd = Infinity;
+  /** When `maxHoldMs` ends it. */
+  private deadline = Infinity;
+  private readonly permits: number;
+
+  constructor(
+    engine: Engine,
+    public target: Target,
+    public grant: Grant,
+    terms: Terms,
+    parent?: SingleHold,
+  ) {
+    super(engine, target.name, terms.label);
+    this.fencingToken = (
+      target.kind.module === 'simple' ? undefined : (parent?.fencingToken ?? grant.token)
+    ) as number;
+    this.grantOwner = grant.owner;
+    this.frame = parent;
+    this.renews = terms.renews;
+    this.permits = terms.permits;
+    // A hung re-entry would otherwise keep the lock that maxHoldMs is there to free.
+    if (parent) this.deadline = parent.deadline;
+    grant.attach(this, terms.renews ? terms.leaseMs : 0);
+  }
+
+  get owner(): string {
+    return this.thread?.id ?? this.grantOwner;
+  }
+
+  get kind(): LockKind {
+    return this.target.kind.name;
+  }
+
+  get reentered(): boolean {
+    return this.frame !== undefined;
+  }
+
+  get members(): readonly SingleHold[] {
+    return [this];
+  }
+
+  /** Whether code that carries it in its scope is still inside it. Code inside a lost hold must learn of the loss. */
+  get isFrame(): boolean {
+    return this.running && !this.unlocked;
+  }
+
+  isOn({ key, kind }: Target): boolean {
+    return this.target.key === key && this.target.kind.family === kind.family;
+  }
+
+  adopt(hold: SingleHold): void {
+    this.bare = [...this.adopted(), hold];
+  }
+
+  adopted(): SingleHold[] {
+    return this.bare?.filter((hold) => !hold.unlocked) ?? [];
+  }
+
+  /** Starts the clocks of the call's options. Its lease counts from `leasedAt`. */
+  start(terms: Terms, leasedAt: number): this {
+    const { renews, leaseMs, maxHoldMs, minHoldMs } = terms;
+    if (renews && maxHoldMs === Infinity && minHoldMs === 0 && this.deadline === Infinity) return this;
+    const time = now();
+    if (!renews) {
+      this.runOut();
+      this.leaseEnd = leasedAt + usable(leaseMs);
+    }
+    if (minHoldMs > 0) this.grant.keepUntil = Math.max(this.grant.keepUntil, time + minHoldMs);
+    this.deadline = Math.min(this.deadline, time + maxHoldMs);
+    this.schedule();
+    return this;
+  }
+
+  /** A re-entry on the same grant, which `begin` puts in force. */
+  nest(target: Target, terms: Terms): SingleHold {
+    return new SingleHold(this.engine, target, this.grant, terms, this);
+  }
+
+  /** Asks Redis only if the terms need a longer lease than the grant has. If it rejects, the hold has ended. */
+  async begin(terms: Terms): Promise<this> {
+    const time = now();
+    const neededMs = Math.max(terms.renews ? 0 : terms.leaseMs, terms.minHoldMs);
+    try {
+      terms.signal?.throwIfAborted();
+      if (neededMs > 0 && this.grant.validUntil < time + usable(neededMs)) {
+        const outcome = await waitLocally(this.engine, {
+          name: this.name,
+          terms,
+          promise: this.prolong(neededMs),
+          nested: true,
+        });
+        if (outcome instanceof Refusal) throw unavailable(this.name, this.engine.store.silence(this.target));
+      }
+      this.assertHeld();
+      return this.start(terms, time);
+    } catch (error) {
+      this.discard();
+      throw error;
+    }
+  }
+
+  async downgrade(): Promise<this> {
+    this.assertHeld();
+    if (this.kind === 'read') return this;
+    if (this.kind !== 'write')
+      throw new LockConfigError('only a write hold can be downgraded.', { lockName: this.name });
+    const { engine, grant: writing } = this;
+    const target = { ...this.target, kind: KINDS.read };
+    const leaseMs = this.renews ? undefined : Math.ceil(writing.validUntil - now() + 50);
+    const terms = toTerms({ leaseMs, label: this.label }, 0, engine.watchdogMs);
+    await new Promise<void>((resolve, reject) => {
+      engine.acquire(
+        target,
+        terms,
+        { owner: writing.owner, holds: true },
+        {
+          granted: (reading) => this.moveTo(target, reading as Grant, terms, resolve),
+          refused: () => resolve(),
+          failed: reject,
+        },
+      );
+    });
+    this.assertHeld();
+    return this;
+  }
+
+  /** Asks Redis whether the hold still stands, and ends it if not. */
+  async verify(): Promise<void> {
+    const reply = await this.engine.ask(this.target, (done) => this.grant.verify(done));
+    if (reply.type === 'failed') throw toLockError(this.name, reply);
+  }
+
+  runOut(): void {
+    if (this.renews) {
+      this.grant.stopRenewing();
+      this.leaseEnd = this.grant.validUntil;
+      this.schedule();
+    }
+    this.renews = false;
+  }
+
+  isInterchangeableWith(other: BaseHold): boolean {
+    const plain = (hold: SingleHold): boolean =>
+      hold.renews && hold.deadline === Infinity && hold.grant.keepUntil === 0 && !hold.controller;
+    return other instanceof SingleHold && other.permits === this.permits && plain(this) && plain(other);
+  }
+
+  override lose(error: LockError): void {
+    if (this.ended) return;
+    this.thread?.lost(this);
+    // The whole is told before any part of it is released.
+    this.whole?.lose(error);
+    super.lose(error);
+  }
+
+  override toJSON(): object {
+    return { ...super.toJSON(), fencingToken: this.fencingToken };
+  }
+
+  timeLeft(time: number): number {
+    if (!this.grant.isValid(time)) return 0;
+    const end = Math.min(this.leaseEnd, this.deadline);
+    if (time < end) return Math.min(end, this.grant.validUntil) - time;
+    this.lose(
+      lost(this.name, time >= this.deadline ? 'it was held for longer than maxHoldMs' : 'its lease ran out'),
+    );
+    return 0;
+  }
+
+  protected async prolong(ms: number): Promise<void> {
+    const time = now();
+    const reply = await this.engine.ask(this.target, (done) => this.grant.extend(ms, done));
+    if (reply.type !== 'ok') throw this.failure ?? toLockError(this.name, reply);
+    if (!this.isHeld()) return;
+    this.leaseEnd = Math.max(this.leaseEnd, time + usable(ms));
+    this.schedule();
+  }
+
+  protected override forget(): void {
+    super.forget();
+    this.thread?.unlocked(this);
+  }
+
+  protected end(done?: Released): void {
+    const { turn } = this;
+    this.engine.watchdog.clear(this);
+    this.leave(
+      this.grant,
+      done && ((reply) => done(reply.type === 'ok' ? undefined : toLockError(this.name, reply))),
+    );
+    this.renews = false;
+    this.turn = this.frame = undefined;
+    turn?.leave();
+  }
+
+  private leave(grant: Grant, done?: Done): void {
+    if (this.renews) grant.stopRenewing();
+    grant.detach(this, now(), done);
+  }
+
+  private moveTo(target: Target, reading: Grant, terms: Terms, done: () => void): void {
+    if (!this.isHeld() || this.kind === 'read') {
+      new SingleHold(this.engine, target, reading, terms).discard();
+      return done();
+    }
+    const writing = this.grant;
+    this.target = target;
+    this.grant = reading;
+    this.leave(writing, () => done());
+    reading.attach(this, this.renews ? this.engine.watchdogMs : 0);
+  }
+
+  private schedule(): void {
+    const end = Math.min(this.leaseEnd, this.deadline);
+    if (end < Infinity) this.engine.watchdog.set(this, end);
+  }
+}

@@ -1,0 +1,70 @@
+import type { Target } from '../kinds.js';
+import type { Done } from './store.js';
+
+/** It issues or stores a token, and so needs the ledger. */
+export const LEDGER = 1;
+/** Only the receipt can tell whether it has already run. */
+export const RECEIPT = 2;
+/** Its success counts only once replicas have it. */
+export const CONFIRM = 4;
+/** It takes Redisson's counter as a second key. */
+export const COUNTER = 8;
+
+/** One operation of the script. */
+export interface Operation {
+  readonly target: Target;
+  readonly request: string;
+  readonly id: string;
+  /** On a quorum: "proposed token, rank". */
+  readonly ballot: string;
+  readonly reserve: number;
+  readonly needs: number;
+  readonly retryUntil: number;
+  readonly done: Done;
+}
+
+export interface Batch {
+  operations: Operation[];
+  /** Which of the client's receipts it writes. A batch keeps the number while it is retried. */
+  readonly receipt: number;
+  /** It goes without the receipt, whose key would stop it while a slot migrates. */
+  readonly bare: boolean;
+  failures: number;
+}
+
+export interface Envelope {
+  readonly prefix: string;
+  readonly ledgerKey: string;
+  readonly receiptKey: string;
+  readonly quorum: boolean;
+}
+
+/** Lays a batch out as main.lua reads it. */
+export function encode(
+  batch: Batch,
+  envelope: Envelope,
+  describe: boolean,
+): { keys: string[]; args: string[]; needs: number } {
+  const { quorum } = envelope;
+  const keys: string[] = [];
+  const args = [envelope.prefix, ''];
+  let needs = quorum ? LEDGER : 0;
+  for (const operation of batch.operations) {
+    keys.push(operation.target.key);
+    if (operation.needs & COUNTER) keys.push(operation.target.counterKey as string);
+    args.push(operation.request, operation.id);
+    if (quorum) args.push(operation.ballot);
+    needs |= operation.needs;
+  }
+  let flags = quorum ? 'Q' : describe ? 'D' : '-';
+  if (needs & LEDGER) {
+    keys.push(envelope.ledgerKey);
+    flags += 'L';
+  }
+  if (needs & RECEIPT && !batch.bare) {
+    keys.push(envelope.receiptKey + String(batch.receipt));
+    flags += 'R';
+  }
+  args[1] = flags;
+  return { keys, args, needs };
+}

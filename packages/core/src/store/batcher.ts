@@ -1,0 +1,104 @@
+import type { RedisAdapter } from '../adapter.js';
+import { outsideLocks } from '../context.js';
+import type { Watchdog } from '../engine/watchdog.js';
+import type { Target } from '../kinds.js';
+import type { Operation } from './batch.js';
+import type { Identity } from './claim.js';
+import { type Keys, slotOf } from './keys.js';
+import { type ReplicaOptions, Replication } from './replication.js';
+import { Runner } from './runner.js';
+import { BATCH_SIZE, Shard, type ShardHost } from './shard.js';
+
+/** What every store of one client shares. */
+export interface StoreContext {
+  readonly keys: Keys;
+  readonly identity: Identity;
+  readonly watchdog: Watchdog;
+}
+
+export interface ServerOptions extends ReplicaOptions {
+  /** Given for a node of a quorum. */
+  readonly onStanding?: (line: string) => void;
+}
+
+/** Sorts operations into shards, and sends those of one tick together. */
+export class Batcher implements ShardHost {
+  readonly runner: Runner;
+  readonly replication: Replication;
+  readonly watchdog: Watchdog;
+  readonly #adapter: RedisAdapter;
+  /** Undefined where operations go by slot. */
+  private whole: Shard | undefined;
+  private readonly unslotted: Shard | undefined;
+  private readonly slots = new Map<number, Shard>();
+  private unflushed: Shard[] = [];
+  private closed = false;
+
+  constructor(
+    adapter: RedisAdapter,
+    private readonly context: StoreContext,
+    private readonly options: ServerOptions,
+  ) {
+    this.#adapter = adapter;
+    this.runner = new Runner(adapter);
+    this.replication = new Replication(options, adapter.topology);
+    this.watchdog = context.watchdog;
+    if (adapter.topology !== 'cluster') this.whole = this.unslotted = this.createShard(undefined);
+  }
+
+  shardOf(target: Target): Shard {
+    if (this.whole) return this.whole;
+    const slot = slotOf(this.#adapter.keyPrefix + target.key);
+    let shard = this.slots.get(slot);
+    if (!shard) this.slots.set(slot, (shard = this.createShard(slot)));
+    return shard;
+  }
+
+  add(operation: Operation): void {
+    const shard = this.shardOf(operation.target);
+    const waiting = shard.add(operation);
+    if (waiting >= BATCH_SIZE) {
+      outsideLocks(() => shard.flush());
+    } else if (waiting === 1 && this.unflushed.push(shard) === 1) {
+      // An idle connection is used at once. A busy one can wait for the other requests of this turn of the loop.
+      outsideLocks(() => (shard.inFlight === 0 ? process.nextTick(this.flush) : setImmediate(this.flush)));
+    }
+  }
+
+  private readonly flush = (): void => {
+    const shards = this.unflushed;
+    this.unflushed = [];
+    for (const shard of shards) shard.flush();
+  };
+
+  /** A Cluster behind a proxy looks like one server until a batch spans slots. */
+  regroup(shard: Shard, operations: Operation[]): boolean {
+    if (shard !== this.unslotted || this.options.onStanding) return false;
+    this.whole = undefined;
+    for (const operation of operations) this.add(operation);
+    return true;
+  }
+
+  onStanding(line: string): void {
+    this.options.onStanding?.(line);
+  }
+
+  isClosed(): boolean {
+    return this.closed || this.#adapter.isClosed();
+  }
+
+  close(): void {
+    this.closed = true;
+    this.runner.close();
+  }
+
+  private createShard(slot: number | undefined): Shard {
+    const { keys, identity } = this.context;
+    return new Shard(this, {
+      prefix: keys.prefix,
+      ledgerKey: keys.ledger(slot),
+      receiptKey: keys.receipt(identity.clientId, slot),
+      quorum: this.options.onStanding !== undefined,
+    });
+  }
+}

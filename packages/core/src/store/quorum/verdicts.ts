@@ -1,0 +1,81 @@
+import { type Busy, type Entry, GONE, type Granted, OK, type Reply, type State } from '../replies.js';
+import { count, type Quorum, type Replies } from './canvass.js';
+
+function ofType<T extends Reply['type']>(replies: Replies, type: T): Extract<Reply, { type: T }>[] {
+  return replies.filter((reply): reply is Extract<Reply, { type: T }> => reply?.type === type);
+}
+
+/** A grant that a majority does not know by one token yet, and that must be stamped before it is used. */
+export interface Unstamped extends Granted {
+  readonly unstamped: true;
+}
+
+export function judgeAcquire(
+  { majority, veto }: Quorum,
+  replies: Replies,
+  final: boolean,
+): Reply | Unstamped | undefined {
+  if (count(replies, 'granted') >= majority) return agreeOnToken(ofType(replies, 'granted'), majority);
+  const busy = count(replies, 'busy');
+  if (busy < veto) {
+    const refusal = replies.find(
+      (reply) =>
+        reply && reply.type !== 'granted' && reply.type !== 'failed' && count(replies, reply.type) >= veto,
+    );
+    if (refusal || !final || busy === 0) return refusal;
+  }
+  return mergeBusy(ofType(replies, 'busy'), majority);
+}
+
+function agreeOnToken(grants: Granted[], majority: number): Granted | Unstamped {
+  const reentries = grants.filter((grant) => grant.ownersToken > 0);
+  // A node that granted the first hold late can only have a higher token than the agreed one.
+  if (reentries.length >= majority)
+    return reentries.reduce((low, grant) => (grant.ownersToken < low.ownersToken ? grant : low));
+  // Every earlier token is known to a majority, so the highest of any majority is above them all.
+  const highest = grants.reduce((high, grant) => (grant.token > high.token ? grant : high));
+  if (reentries.length === 0 && grants.every((grant) => grant.token === highest.token)) return highest;
+  return { ...highest, ownersToken: 0, unstamped: true };
+}
+
+function mergeBusy(all: Busy[], majority: number): Busy {
+  const idOf = (busy: Busy): string => busy.holder.slice(0, busy.holder.indexOf('",'));
+  const winner = all.find((busy) => all.filter((other) => idOf(other) === idOf(busy)).length >= majority);
+  return {
+    type: 'busy',
+    retryMs: Math.min(...all.map((busy) => busy.retryMs)),
+    joined: all.some((busy) => busy.joined),
+    holder: (winner ?? (all[0] as Busy)).holder,
+    split: !winner,
+  };
+}
+
+/** For a renewal, a stamp or a release. */
+export function judgeHeld({ majority, veto }: Quorum, replies: Replies): Reply | undefined {
+  if (count(replies, 'ok') >= majority) return OK;
+  return count(replies, 'gone') + count(replies, 'conflict') >= veto ? GONE : undefined;
+}
+
+export function mergeStates({ voters, majority }: Quorum, replies: Replies): Reply | undefined {
+  const states = ofType(replies, 'state');
+  if (states.length < majority) return ofType(replies, 'conflict')[0];
+  const sightings = new Map<string, Entry[]>();
+  for (const entry of states.flatMap((state) => state.holders)) {
+    sightings.set(entry.id, [...(sightings.get(entry.id) ?? []), entry]);
+  }
+  const holders: Entry[] = [];
+  const strays: Entry[] = [];
+  for (const seen of sightings.values()) {
+    // A hold lasts as long as it has a majority; the nodes that did not answer may be part of it.
+    seen.sort((first, second) => second.remainingMs - first.remainingMs);
+    const mayHold = seen.length + voters.length - states.length >= majority;
+    (mayHold ? holders : strays).push(seen[Math.min(majority, seen.length) - 1] as Entry);
+  }
+  const held = new Set(holders.map((holder) => holder.id));
+  const longest = states.reduce((most: State, state) =>
+    state.waiterCount > most.waiterCount ? state : most,
+  );
+  const waiters = longest.waiters.filter((waiter) => !held.has(waiter.id));
+  const waiterCount = longest.waiterCount - (longest.waiters.length - waiters.length);
+  return { type: 'state', holders, strays, waiters, waiterCount, latchCount: 0 };
+}

@@ -1,0 +1,161 @@
+import type { HolderInfo, LockKind } from '../api.js';
+import type { Kind } from '../kinds.js';
+import { ownerOfSimpleId } from './claim.js';
+
+export interface Granted {
+  readonly type: 'granted';
+  readonly token: number;
+  /** How many tokens after `token` belong to this grant. */
+  readonly reserved: number;
+  /** The token of the hold that was re-entered, or 0. */
+  readonly ownersToken: number;
+}
+
+export interface Busy {
+  readonly type: 'busy';
+  /** When the lock may come free with no message. */
+  readonly retryMs: number;
+  /** The claim was not in the queue before. */
+  readonly joined: boolean;
+  /** An undecoded entry, or a latch's round. */
+  readonly holder: string;
+  /** Some nodes of a quorum granted it, so the rival may have failed too. */
+  readonly split?: boolean;
+}
+
+export interface Failed {
+  readonly type: 'failed';
+  readonly error: Error;
+  /** Trying again cannot help. Otherwise the operation may or may not have run. */
+  readonly permanent: boolean;
+}
+
+export interface Entry extends HolderInfo {
+  readonly id: string;
+}
+
+export interface State {
+  readonly type: 'state';
+  readonly holders: Entry[];
+  readonly waiters: Entry[];
+  readonly waiterCount: number;
+  readonly latchCount: number;
+  /** Holds that only a minority of a quorum knows. */
+  readonly strays?: Entry[];
+}
+
+export type Reply =
+  | Granted
+  | Busy
+  | Failed
+  | State
+  | { readonly type: 'ok'; readonly value: number }
+  | { readonly type: 'gone' }
+  | { readonly type: 'deadlock' }
+  | { readonly type: 'conflict'; readonly user: string };
+
+export const OK: Reply = { type: 'ok', value: 0 };
+export const GONE: Reply = { type: 'gone' };
+
+const PASSING =
+  /\b(LOADING|BUSY|READONLY|MASTERDOWN|NOREPLICAS|CLUSTERDOWN|TRYAGAIN)\b|max number of clients|non local key|cluster is down/;
+const REFUSAL = /^(ERR|NOAUTH|WRONGPASS|NOPERM|DENIED|OOM|MISCONF|CROSSSLOT|WRONGTYPE)\b/;
+
+/** Whether the server itself turned a whole command down, for a reason that will last. */
+export function isRefusal(error: Error): boolean {
+  return REFUSAL.test(error.message) && !PASSING.test(error.message);
+}
+
+export function failed(error: Error, permanent = false): Failed {
+  return { type: 'failed', error, permanent };
+}
+
+type RawEntry = [id: string, token: string, since: string, remaining: string, count: string, info: string];
+type RawInfo = [
+  kind: LockKind,
+  permits: number,
+  limit: number,
+  host: string,
+  pid: number,
+  label?: string,
+  owner?: string,
+];
+
+function toEntry([id, token, since, remaining, count, info]: RawEntry, asked: Kind): Entry {
+  const [kind, permits, , host, pid, label, owner] = info === '' ? [] : (JSON.parse(info) as RawInfo);
+  return {
+    id,
+    kind: kind ?? asked.name,
+    owner: owner ?? (asked.module === 'simple' ? ownerOfSimpleId(id) : id.replace(/~$/, '')),
+    host,
+    pid,
+    label: label === '' ? undefined : label,
+    permits: permits ?? 1,
+    since: since === '' ? undefined : Number(since),
+    remainingMs: remaining === '-1' ? Infinity : Number(remaining),
+    fencingToken: Number(token) || undefined,
+    holdCount: token === '0' ? 0 : Number(count),
+  };
+}
+
+export function holderOf(busy: Busy, kind: Kind): Entry | undefined {
+  return busy.holder.startsWith('[') ? toEntry(JSON.parse(busy.holder) as RawEntry, kind) : undefined;
+}
+
+/** Decodes one line of the script's reply. */
+export function decode(line: string, kind: Kind, reserve: number): Reply {
+  if (line === 'ok') return OK;
+  const space = line.indexOf(' ');
+  const rest = line.slice(space + 1);
+  switch (space < 0 ? line : line.slice(0, space)) {
+    case 'ok':
+      return { type: 'ok', value: Number(rest) };
+    case 'gone':
+      return GONE;
+    case 'granted': {
+      const [token, reserved, ownersToken] = rest.split(' ');
+      return {
+        type: 'granted',
+        token: Number(token),
+        reserved: Number(reserved),
+        ownersToken: Number(ownersToken),
+      };
+    }
+    case 'busy': {
+      const end = rest.indexOf(' ');
+      return {
+        type: 'busy',
+        retryMs: Number(rest.slice(0, end)),
+        joined: rest[end + 1] === '1',
+        holder: rest.slice(end + 3),
+      };
+    }
+    case 'state':
+      return decodeState(rest, kind);
+    case 'deadlock':
+      return { type: 'deadlock' };
+    case 'conflict':
+      return { type: 'conflict', user: rest };
+    case 'error':
+      return rest.includes('WRONGTYPE')
+        ? { type: 'conflict', user: 'data' }
+        : failed(new Error(rest), !PASSING.test(rest));
+    default:
+      return { type: 'granted', token: Number(line), reserved: reserve, ownersToken: 0 };
+  }
+}
+
+function decodeState(json: string, kind: Kind): Reply {
+  try {
+    const [holders, waiters, waiterCount, latchCount] = JSON.parse(json) as [
+      RawEntry[],
+      RawEntry[],
+      number,
+      number,
+    ];
+    const entries = (raw: RawEntry[]): Entry[] => raw.map((entry) => toEntry(entry, kind));
+    return { type: 'state', holders: entries(holders), waiters: entries(waiters), waiterCount, latchCount };
+  } catch {
+    return { type: 'conflict', user: 'data' };
+  }
+}

@@ -1,0 +1,143 @@
+import type { RedisAdapter } from '../adapter.js';
+import type { Target } from '../kinds.js';
+import { CONFIRM, COUNTER, LEDGER, RECEIPT } from './batch.js';
+import { Batcher, type ServerOptions, type StoreContext } from './batcher.js';
+import type { Claim } from './claim.js';
+import type { Shard } from './shard.js';
+import type { Done, Release, Store } from './store.js';
+
+const INTENT_FLAGS = { try: '', wait: 'w', reenter: 'e' };
+
+/** Locks on one deployment: a server, a Sentinel set or a Cluster. The wording of each request lives here alone. */
+export class ServerStore implements Store {
+  readonly address: string;
+  readonly #adapter: RedisAdapter;
+  private readonly batcher: Batcher;
+
+  constructor(adapter: RedisAdapter, context: StoreContext, options: ServerOptions) {
+    this.#adapter = adapter;
+    this.address = adapter.address;
+    this.batcher = new Batcher(adapter, context, options);
+  }
+
+  acquire(claim: Claim, reserve: number, done: Done, ballot = ''): void {
+    const { target, id } = claim;
+    const { module } = target.kind;
+    const counted = target.counterKey !== undefined;
+    const request = `${module}.acquire ${claim.leaseMs} ${reserve} ${counted ? 'c' : INTENT_FLAGS[claim.intent]} ${claim.info}`;
+    const needs = module === 'latch' ? 0 : CONFIRM | (counted ? COUNTER : module === 'simple' ? 0 : LEDGER);
+    this.batcher.add({ target, request, id, ballot, reserve, needs, retryUntil: 0, done });
+  }
+
+  renew({ target, id }: Claim, leaseMs: number, done: Done): void {
+    // PEXPIRE 0 would delete a key in its last millisecond.
+    this.send(
+      target,
+      `${target.kind.module}.renew ${leaseMs || 1} 0  `,
+      id,
+      leaseMs > 0 ? CONFIRM : 0,
+      0,
+      done,
+    );
+  }
+
+  stamp({ target, id, info }: Claim, token: number, reserve: number, done: Done): void {
+    this.send(target, `lock.stamp ${token} ${reserve}  ${info}`, id, LEDGER, 0, done);
+  }
+
+  release(
+    { target, id }: Pick<Claim, 'target' | 'id'>,
+    { keepMs, retryUntil, forced }: Release,
+    done: Done,
+  ): void {
+    const { channel = '' } = target;
+    const flags = (forced ? 'f' : '') + (channel !== '' && this.#adapter.topology === 'cluster' ? 's' : '');
+    this.send(
+      target,
+      `${target.kind.module}.release ${keepMs} 0 ${flags} ${channel}`,
+      id,
+      RECEIPT,
+      retryUntil,
+      done,
+    );
+  }
+
+  inspect(target: Target, retryUntil: number, done: Done): void {
+    this.send(target, `${target.kind.module}.inspect 0 0  `, '', 0, retryUntil, done);
+  }
+
+  setLatch(target: Target, id: string, count: number, ttlMs: number, retryUntil: number, done: Done): void {
+    this.send(target, `latch.set ${ttlMs} ${count}  `, id, CONFIRM, retryUntil, done);
+  }
+
+  countDown(target: Target, id: string, retryUntil: number, done: Done): void {
+    this.send(target, `latch.down 0 0  ${target.channel ?? ''}`, id, CONFIRM, retryUntil, done);
+  }
+
+  latchCount(target: Target, retryUntil: number, done: Done): void {
+    this.send(target, 'latch.count 0 0  ', '', 0, retryUntil, done);
+  }
+
+  /** Replies `busy` with the round that is counting, or `ok`. */
+  latchRound(target: Target, retryUntil: number, done: Done): void {
+    this.send(target, 'latch.acquire 0 0  ', '', 0, retryUntil, done);
+  }
+
+  deleteLatch(target: Target, round: string, retryUntil: number, done: Done): void {
+    this.send(target, `latch.delete 0 0  ${target.channel ?? ''}`, round, RECEIPT, retryUntil, done);
+  }
+
+  /** Gives a quorum's vote back, and keeps the claim's place in the queue. */
+  yield({ target, id }: Claim, token: number, ballot: string, done: Done): void {
+    this.batcher.add({
+      target,
+      request: `lock.yield ${token} 0  `,
+      id,
+      ballot,
+      reserve: 0,
+      needs: 0,
+      retryUntil: 0,
+      done,
+    });
+  }
+
+  /** Makes a quorum's node report its standing. */
+  ping(ledger: Target, id: string, done: Done): void {
+    this.send(ledger, 'server.ping 0 0  ', id, 0, 0, done);
+  }
+
+  vouch(ledger: Target, identity: string, afterMs: number, token: number, done: Done): void {
+    this.send(ledger, `server.vouch ${afterMs} ${token}  ${identity}`, '', 0, 0, done);
+  }
+
+  scan(glob: string): AsyncIterable<string[]> {
+    return this.#adapter.scan(glob);
+  }
+
+  shardOf(target: Target): Shard {
+    return this.batcher.shardOf(target);
+  }
+
+  heardAt(target: Target): number {
+    return this.shardOf(target).heardAt;
+  }
+
+  silence(target: Target): Error {
+    return this.shardOf(target).lastError ?? new Error(`no answer from ${this.address}`);
+  }
+
+  close(): void {
+    this.batcher.close();
+  }
+
+  private send(
+    target: Target,
+    request: string,
+    id: string,
+    needs: number,
+    retryUntil: number,
+    done: Done,
+  ): void {
+    this.batcher.add({ target, request, id, ballot: '', reserve: 0, needs, retryUntil, done });
+  }
+}

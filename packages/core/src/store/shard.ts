@@ -1,0 +1,192 @@
+import type { Confirmation } from '../adapter.js';
+import { now } from '../engine/clock.js';
+import type { Watchdog } from '../engine/watchdog.js';
+import { type Batch, CONFIRM, encode, type Envelope, type Operation } from './batch.js';
+import type { ReplicaState, Replication } from './replication.js';
+import { decode, failed, isRefusal, type Reply } from './replies.js';
+import type { Runner } from './runner.js';
+
+/** Small enough that Redis works on one batch while Node prepares the next. */
+export const BATCH_SIZE = 64;
+const MAX_IN_FLIGHT = 64;
+const MAX_RETRY_DELAY_MS = 250;
+const MIGRATING = /TRYAGAIN|Too many Cluster redirections/;
+
+export interface ShardHost {
+  readonly runner: Runner;
+  readonly replication: Replication;
+  readonly watchdog: Watchdog;
+  /** Whether the user's client, or this store, is closed. */
+  isClosed(): boolean;
+  /** Returns whether it has taken the operations over, to send them slot by slot. */
+  regroup(shard: Shard, operations: Operation[]): boolean;
+  /** Gets the first line of each reply from a quorum's node. */
+  onStanding(line: string): void;
+}
+
+/** The operations that may share a script: all of a server's, or those of one Cluster slot. */
+export class Shard {
+  heardAt = -Infinity;
+  /** Since when an answer has been owed with none arriving. */
+  owedSince = Infinity;
+  roundTripMs = 0;
+  lastError: Error | undefined;
+  /** Operations that are not answered yet. */
+  backlog = 0;
+  private filling: Operation[] = [];
+  private readonly ready: Operation[][] = [];
+  private readonly spareReceipts: number[] = [];
+  private receipts = 0;
+  private readonly replicas: ReplicaState;
+
+  constructor(
+    private readonly host: ShardHost,
+    private readonly envelope: Envelope,
+  ) {
+    this.replicas = host.replication.initial();
+  }
+
+  get inFlight(): number {
+    return this.receipts - this.spareReceipts.length;
+  }
+
+  /** Returns how many operations await the next flush. */
+  add(operation: Operation): number {
+    this.backlog++;
+    return this.filling.push(operation);
+  }
+
+  flush(): void {
+    if (this.filling.length > 0) {
+      this.ready.push(this.filling);
+      this.filling = [];
+    }
+    this.drain();
+  }
+
+  private drain(): void {
+    while (this.ready.length > 0 && this.inFlight < MAX_IN_FLIGHT)
+      this.start(this.ready.shift() as Operation[], false);
+  }
+
+  private start(operations: Operation[], bare: boolean): void {
+    this.send({ operations, receipt: this.spareReceipts.pop() ?? this.receipts++, bare, failures: 0 });
+  }
+
+  private finish(batch: Batch): void {
+    this.spareReceipts.push(batch.receipt);
+    if (this.inFlight === 0) this.owedSince = Infinity;
+    this.drain();
+  }
+
+  private send(batch: Batch): void {
+    const { replication, runner } = this.host;
+    const time = now();
+    this.owedSince = Math.min(this.owedSince, time);
+    const describe = replication.shouldAsk(this.replicas, time);
+    const { keys, args, needs } = encode(batch, this.envelope, describe);
+    const awaited = needs & CONFIRM ? this.replicas.required : 0;
+    const wait = this.replicas.confirming
+      ? { replicas: awaited, timeoutMs: replication.options.replicaTimeoutMs }
+      : undefined;
+    runner.run(keys, args, wait, (result) => {
+      if (result instanceof Error) this.fail(batch, result);
+      else this.receive(batch, result, describe, awaited);
+    });
+  }
+
+  private receive(
+    batch: Batch,
+    { reply, acknowledged }: Confirmation,
+    described: boolean,
+    awaited: number,
+  ): void {
+    const lines = reply.split('\n');
+    this.heardAt = now();
+    this.roundTripMs = this.heardAt - this.owedSince;
+    this.owedSince = this.heardAt;
+    this.lastError = undefined;
+    if (described) this.host.replication.learn(this.replicas, lines[0] as string, this.heardAt);
+    else if (this.envelope.quorum) this.host.onStanding(lines[0] as string);
+    // Only a batch's own description may lower what it needs: another's may come from another server.
+    const doubt = this.doubt(
+      acknowledged,
+      described ? this.replicas.required : Math.max(awaited, this.replicas.required),
+    );
+
+    const retries: Operation[] = [];
+    let line = 1;
+    for (const operation of batch.operations) {
+      let answer = decode(lines[line++] as string, operation.target.kind, operation.reserve);
+      if (doubt && operation.needs & CONFIRM && (answer.type === 'granted' || answer.type === 'ok')) {
+        if (awaited === 0 && !this.host.isClosed()) {
+          retries.push(operation);
+          continue;
+        }
+        answer = doubt;
+      }
+      this.settle(operation, answer, retries);
+    }
+    this.retry(batch, retries);
+  }
+
+  private doubt(acknowledged: number | Error, required: number): Reply | undefined {
+    if (typeof acknowledged !== 'number') {
+      if (!isRefusal(acknowledged)) return failed(acknowledged);
+      return this.host.replication.tolerateRefusal(this.replicas, acknowledged)
+        ? undefined
+        : failed(acknowledged, true);
+    }
+    if (acknowledged >= required) return undefined;
+    this.replicas.checkedAt = -Infinity;
+    const advice = 'bring a replica back, or set the "replicas" option';
+    return failed(
+      new Error(`${acknowledged} of ${required} required replicas confirmed the write; ${advice}`),
+    );
+  }
+
+  private fail(batch: Batch, error: Error): void {
+    const { operations } = batch;
+    this.lastError = error;
+    this.replicas.checkedAt = -Infinity;
+    const refused = isRefusal(error);
+    const migrating = MIGRATING.test(error.message);
+    if (error.message.startsWith('CROSSSLOT') && this.host.regroup(this, operations)) {
+      this.backlog -= operations.length;
+      this.finish(batch);
+    } else if ((refused && operations.length > 1) || (migrating && !batch.bare)) {
+      // Alone, a forbidden key fails only its own call, and a single key passes through a migration.
+      for (const operation of operations) this.start([operation], migrating);
+      this.finish(batch);
+    } else {
+      const failure = failed(error, refused || this.host.isClosed());
+      const retries: Operation[] = [];
+      for (const operation of operations) this.settle(operation, failure, retries);
+      this.retry(batch, retries);
+    }
+  }
+
+  private settle(operation: Operation, reply: Reply, retries: Operation[]): void {
+    if (
+      reply.type === 'failed' &&
+      !reply.permanent &&
+      now() < operation.retryUntil &&
+      !this.host.isClosed()
+    ) {
+      this.lastError = reply.error;
+      retries.push(operation);
+    } else {
+      this.backlog--;
+      operation.done(reply);
+    }
+  }
+
+  private retry(batch: Batch, operations: Operation[]): void {
+    if (operations.length === 0) {
+      this.finish(batch);
+      return;
+    }
+    batch.operations = operations;
+    this.host.watchdog.after(Math.min(2 ** batch.failures++ - 1, MAX_RETRY_DELAY_MS), () => this.send(batch));
+  }
+}
