@@ -61,8 +61,8 @@ function commonTo(client: Redis | Cluster): Pick<Driver, 'keyPrefix' | 'isClosed
     run: scriptRunner(client, keyPrefix),
     isClosed() {
       const { status } = client;
-      // ioredis 5 never reaches 'end' if it is closed between two connection attempts.
-      const stalled = status === 'reconnecting' || status === 'disconnecting';
+      // ioredis 5 never reaches 'end' if closed between two attempts, nor does its Cluster if closed during one.
+      const stalled = client.isCluster ? status !== 'connecting' : status === 'reconnecting';
       return status === 'end' || (stalled && Reflect.get(client, 'manuallyClosing') === true);
     },
   };

@@ -48,11 +48,7 @@ export function nodeRedisAdapter(
     isClosed: () => !isOpen() && wasOpen,
     assertUsable() {
       if (isOpen()) return;
-      throw new Error(
-        wasOpen
-          ? 'The Redis client is closed'
-          : 'The node-redis client is not connected: call `await client.connect()` before using locks',
-      );
+      throw new Error('The node-redis client is not connected: call `await client.connect()` first');
     },
     run: (call) => route.send(scriptArguments([call.command], call, keyPrefix)) as Promise<string>,
     dial: (request) =>
@@ -81,7 +77,7 @@ function routeOf(value: unknown): Route {
 
 function subscriberOf(options: unknown): Client | undefined {
   const { subscriber, ...others } = Object(options) as Record<string, unknown>;
-  if (typeof options !== 'object' || Object.keys(others).length > 0) {
+  if (typeof options !== 'object' || isSingleClient(options) || Object.keys(others).length > 0) {
     throw new LockConfigError('The second argument of nodeRedisAdapter() may only be `{ subscriber }`.');
   }
   if (subscriber === undefined || isSingleClient(subscriber)) return subscriber;

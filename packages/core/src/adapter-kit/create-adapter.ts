@@ -22,8 +22,7 @@ export function createAdapter(driver: Driver): RedisAdapter {
     isClosed: () => driver.isClosed(),
     run(call) {
       try {
-        driver.assertUsable?.();
-        dialer.noticeReopening();
+        dialer.assertUsable();
         return driver.run(call).catch(rethrowPlain);
       } catch (error) {
         return Promise.reject(plainError(error));

@@ -19,11 +19,7 @@ export class Dialer {
   assertUsable(): void {
     if (this.driver.isClosed()) throw new Error(CLIENT_CLOSED);
     this.driver.assertUsable?.();
-    this.noticeReopening();
-  }
-
-  noticeReopening(): void {
-    if (this.onReopen.size === 0 || this.driver.isClosed()) return;
+    if (this.onReopen.size === 0) return;
     const listeners = [...this.onReopen];
     this.onReopen.clear();
     for (const listener of listeners) listener();

@@ -97,13 +97,13 @@ export class Lane {
           const acknowledged = await wait;
           if (typeof acknowledged === 'number') {
             if (acknowledged < call.replicas) distrust();
-          } else if (acknowledged === line.failure || isDeposed(acknowledged)) {
+          } else if (acknowledged === line.failure || isUnfit(acknowledged)) {
             // Not a server without WAIT, which is what a returned error would mean.
             throw acknowledged;
           }
           call.resolve({ reply: text, acknowledged });
         } catch (error) {
-          if (line.failure ?? isDeposed(error as Error)) distrust();
+          if (line.failure ?? isUnfit(error as Error)) distrust();
           call.reject(error);
         }
       }),
@@ -113,8 +113,9 @@ export class Lane {
   }
 }
 
-function isDeposed({ message }: Error): boolean {
-  return /\b(READONLY|MASTERDOWN|CLUSTERDOWN|UNBLOCKED|NOREPLICAS)\b|with (replica|slave) instances/.test(
+/** The server cannot act as a primary at present. */
+function isUnfit({ message }: Error): boolean {
+  return /\b(READONLY|MASTERDOWN|CLUSTERDOWN|UNBLOCKED|NOREPLICAS|LOADING|BUSY)\b|with (replica|slave) instances/.test(
     message,
   );
 }

@@ -1,0 +1,39 @@
+import { execFile } from 'node:child_process';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { startRedis } from '@redlatch/testing';
+
+const node = (...args) => promisify(execFile)(process.execPath, args, { cwd: __dirname, timeout: 50_000 });
+
+test('the types accept every kind of client without a cast', async () => {
+  const flags = [
+    '--ignoreConfig',
+    '--noEmit',
+    '--strict',
+    '--skipLibCheck',
+    '--module',
+    'node16',
+    '--types',
+    'node',
+  ];
+  const fixture = join(__dirname, 'client-types.fixture.ts');
+  const { stdout } = await node(require.resolve('typescript/bin/tsc'), ...flags, fixture).catch((error) => ({
+    stdout: error.stdout || error.message,
+  }));
+  expect(stdout).toBe('');
+});
+
+describe.each(['ioredis5', 'ioredis', 'redis5', 'redis'])('%s', (library) => {
+  test.each(['answers', 'is frozen', 'is dead'])(
+    'once the client is closed, a process exits silently while Redis %s',
+    async (state) => {
+      await using server = await startRedis();
+      const fixture = join(__dirname, 'close-client.fixture.cjs');
+      const signal = { 'is frozen': 'SIGSTOP', 'is dead': 'SIGKILL' }[state] ?? 'SIGCONT';
+      expect(await node(fixture, library, server.url, `${server.pid}`, signal)).toEqual({
+        stdout: 'closed\n',
+        stderr: '',
+      });
+    },
+  );
+});
