@@ -2,11 +2,11 @@ import { hostname } from 'node:os';
 import type { WaiterInfo } from '../api.js';
 import type { LockError } from '../errors.js';
 import type { Claim } from '../store/claim.js';
-import { type Granted, OK, type Reply } from '../store/replies.js';
+import { failed, type Failed, type Granted, OK, type Reply } from '../store/replies.js';
 import type { Done } from '../store/store.js';
 import { Chain, type Link } from './chain.js';
 import { now, usable } from './clock.js';
-import { lost, unavailable, vanished } from './failures.js';
+import { lost, toLockError, vanished } from './failures.js';
 import type { Lane } from './lane.js';
 import { Question } from './question.js';
 import type { Waiter } from './waiter.js';
@@ -37,8 +37,9 @@ export class Grant extends Alarm {
   private passes: number;
   private renewers = 0;
   private renewMs = 0;
-  /** No renewal starts before this time; `Infinity` while one is in flight. */
+  /** No renewal starts before this time. */
   private renewAfter = 0;
+  private unanswered = false;
   private stampAt = Infinity;
   private renewalError: Error | undefined = undefined;
   private ended = false;
@@ -151,7 +152,7 @@ export class Grant extends Alarm {
   ring(time: number): void {
     if (!this.isValid(time)) return;
     if (time >= this.stampAt) this.stamp();
-    if (time >= this.renewAt) this.renew();
+    if (time >= this.renewAt) this.renew(time);
     this.schedule();
   }
 
@@ -171,20 +172,27 @@ export class Grant extends Alarm {
       this.lane.engine.watchdog.set(this, Math.min(this.validUntil, this.renewAt, this.stampAt));
   }
 
-  private renew(): void {
-    this.renewAfter = Infinity;
+  private renew(time: number): void {
+    if (this.unanswered) this.renewalFailed(failed(this.lane.engine.store.silence(this.claim.target)));
+    this.unanswered = true;
+    this.renewAfter = time + this.renewMs / 3;
     this.extend(this.renewMs, (reply) => {
-      this.renewalError = reply.type === 'failed' ? reply.error : undefined;
+      this.unanswered = false;
+      this.renewalError = undefined;
       this.renewAfter = reply.type === 'ok' ? 0 : now() + Math.min(this.renewMs / 10, MAX_RETRY_DELAY_MS);
-      if (reply.type !== 'failed' || this.ended) return;
-      const { name, kind } = this.claim.target;
-      const { label } = this.occupant;
-      this.lane.engine.events.emit.renewalFailed?.({
-        name,
-        kind: kind.name,
-        label,
-        error: unavailable(name, reply.error, reply.permanent),
-      });
+      if (reply.type === 'failed' && !this.ended) this.renewalFailed(reply);
+    });
+  }
+
+  private renewalFailed(failure: Failed): void {
+    this.renewalError = failure.error;
+    const { name, kind } = this.claim.target;
+    const { label } = this.occupant;
+    this.lane.engine.events.emit.renewalFailed?.({
+      name,
+      kind: kind.name,
+      label,
+      error: toLockError(name, failure),
     });
   }
 

@@ -181,6 +181,10 @@ export class Lane extends Alarm {
     this.poll();
   }
 
+  attemptAll(except?: Waiter): void {
+    for (const waiter of this.contenders.toArray()) if (waiter !== except) waiter.attempt();
+  }
+
   poll(): void {
     if (this.contenders.first) {
       this.contenders.first.attempt(true);
@@ -211,9 +215,7 @@ export class Lane extends Alarm {
   private listen(): boolean {
     const { channel, kind } = this.target;
     if (channel === undefined) return this.engine.listen();
-    this.onMessage ??= () => {
-      for (const waiter of this.contenders.toArray()) waiter.attempt();
-    };
+    this.onMessage ??= () => this.attemptAll();
     return this.engine.wakeups.listen(channel, this.onMessage, kind.module === 'redisson');
   }
 

@@ -14,6 +14,10 @@ import { Alarm } from './watchdog.js';
 /** How often a single attempt is repeated when a quorum's votes were split. */
 const MAX_SPLITS = 5;
 const SPLIT_JITTER_MS = 4;
+/** How far past its deadline a short wait may go to hear whether the lock is busy or Redis is silent. */
+const OVERTIME_MS = 25;
+/** After this long Redis drops a silent waiter by itself. */
+const QUEUE_LIFE_MS = 5000;
 
 export interface Caller {
   /** With no grant, a latch has opened. */
@@ -38,7 +42,9 @@ export class Waiter extends Alarm implements Link<Waiter>, Cancellable {
   private queued = false;
   private splits = 0;
   private caller: Caller | undefined;
-  private cleanUp: (() => void) | undefined = undefined;
+  /** Since when its attempts have had no useful answer. */
+  private askedAt = Infinity;
+  private overtime = false;
 
   constructor(
     private readonly lane: Lane,
@@ -73,23 +79,32 @@ export class Waiter extends Alarm implements Link<Waiter>, Cancellable {
     this.wokenMeanwhile = this.stale = false;
     this.polled = polled;
     this.sentAt = time;
+    this.askedAt = Math.min(this.askedAt, time);
     this.lane.asked(time);
     this.lane.engine.store.acquire(this.claim, this.lane.reserveFor(this), (reply) => this.answered(reply));
   }
 
   private answered(reply: Reply): void {
+    const { lane, claim } = this;
     this.inFlight = false;
     if (!this.caller) {
-      this.cleanUp?.();
-      return;
+      // The first release may have overtaken the attempt.
+      this.withdraw();
+    } else if (reply.type === 'granted') {
+      this.take(reply);
+    } else if (reply.type === 'busy') {
+      this.sleep(reply);
+    } else if (reply.type === 'failed' && !reply.permanent) {
+      lane.troubled(this, reply.error);
+    } else {
+      // What ends this wait ends the others too, and they have no poll of their own.
+      lane.heard();
+      if (this.polled) lane.attemptAll(this);
+      if (reply.type === 'ok') this.leave()?.granted(undefined);
+      else if (reply.type === 'gone' && claim.target.kind.module === 'latch')
+        this.cancel(latchVanished(claim));
+      else this.cancel(toLockError(claim.target.name, reply));
     }
-    const { lane, claim } = this;
-    if (reply.type === 'granted') this.take(reply);
-    else if (reply.type === 'busy') this.sleep(reply);
-    else if (reply.type === 'ok') this.leave()?.granted(undefined);
-    else if (reply.type === 'failed' && !reply.permanent) lane.troubled(this, reply.error);
-    else if (reply.type === 'gone' && claim.target.kind.module === 'latch') this.cancel(latchVanished(claim));
-    else this.cancel(toLockError(claim.target.name, reply));
   }
 
   private take(reply: Granted): void {
@@ -106,6 +121,12 @@ export class Waiter extends Alarm implements Link<Waiter>, Cancellable {
 
   private sleep(busy: Busy): void {
     const { lane, claim } = this;
+    this.askedAt = Infinity;
+    if (this.overtime) {
+      lane.heard(busy);
+      this.giveUp();
+      return;
+    }
     if (claim.intent !== 'wait') {
       lane.heard(busy);
       if (busy.split && this.splits++ < MAX_SPLITS) {
@@ -137,20 +158,22 @@ export class Waiter extends Alarm implements Link<Waiter>, Cancellable {
 
   ring(time: number): void {
     const { lane } = this;
+    const { watchdog } = lane.engine;
+    lane.asked(this.askedAt);
     if (!this.hasDeadline) {
-      const due = Math.max(lane.giveUpAt(time, this.patienceMs), lane.engine.watchdog.listenUntil);
-      if (due > time) {
-        lane.engine.watchdog.set(this, due);
-        return;
-      }
+      const due = Math.max(lane.giveUpAt(time, this.patienceMs), watchdog.listenUntil);
+      if (due > time) return watchdog.set(this, due);
     }
     const outage = lane.outage(time, !this.hasDeadline);
-    if (outage) {
-      this.cancel(unavailable(this.claim.target.name, outage));
-    } else {
-      const refusal = lane.refusal();
-      this.abandon()?.refused(refusal);
-    }
+    if (!outage) return this.giveUp();
+    if (this.overtime || !this.hasDeadline) return this.cancel(unavailable(this.claim.target.name, outage));
+    this.overtime = true;
+    watchdog.set(this, time + OVERTIME_MS);
+  }
+
+  private giveUp(): void {
+    const refusal = this.lane.refusal();
+    this.abandon()?.refused(refusal);
   }
 
   override interrupt(): void {
@@ -162,23 +185,22 @@ export class Waiter extends Alarm implements Link<Waiter>, Cancellable {
     this.abandon()?.failed(reason);
   }
 
-  /** Takes the claim out of Redis: its place in the queue, or a grant that lands too late. */
   private abandon(): Caller | undefined {
-    const { claim, lane } = this;
-    if (this.caller && this.sentAt >= 0 && claim.target.kind.module !== 'latch') {
-      const { answer } = new Question(lane.engine, claim.target, () => undefined);
-      const release = (): void => {
-        lane.engine.store.release(
-          claim,
-          { keepMs: 0, retryUntil: now() + Math.max(claim.leaseMs, 5000) },
-          answer,
-        );
-      };
-      // Sent now, the release could overtake the attempt.
-      if (this.inFlight) this.cleanUp = release;
-      else release();
-    }
+    if (this.caller && this.sentAt >= 0) this.withdraw();
     return this.leave();
+  }
+
+  /** Takes the claim out of Redis: its place in the queue, or a grant that lands too late. */
+  private withdraw(): void {
+    const { claim } = this;
+    const { engine } = this.lane;
+    if (claim.target.kind.module === 'latch') return;
+    const { answer } = new Question(engine, claim.target, () => undefined);
+    engine.store.release(
+      claim,
+      { keepMs: 0, retryUntil: now() + Math.max(claim.leaseMs, QUEUE_LIFE_MS) },
+      answer,
+    );
   }
 
   private leave(): Caller | undefined {
