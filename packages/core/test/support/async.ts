@@ -1,6 +1,8 @@
 import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { LockClient } from 'redlatch';
 
-export { setTimeout as sleep } from 'node:timers/promises';
+export { sleep };
 
 /** A promise that the test resolves. */
 export function gate(): { opened: Promise<void>; open: () => void } {
@@ -36,4 +38,31 @@ export function settlesWithin(promise: Promise<unknown>, ms: number): Promise<bo
 
 export function times<T>(count: number, task: (index: number) => T): Promise<Awaited<T>[]> {
   return Promise.all(Array.from({ length: count }, (_, index) => task(index)));
+}
+
+/** Resolves when a call of this client next finds a name busy. */
+export function contention(locks: LockClient): Promise<void> {
+  return new Promise((resolve) => locks.on('contended', () => resolve()));
+}
+
+/** A critical section that lasts a few turns of the event loop and records how many were in it at once. */
+export function section() {
+  let inside = 0;
+  const record = {
+    peak: 0,
+    entries: 0,
+    enter: async (): Promise<void> => {
+      record.entries++;
+      record.peak = Math.max(record.peak, ++inside);
+      await sleep(5);
+      inside--;
+    },
+  };
+  return record;
+}
+
+export function expectRising(tokens: number[]): void {
+  expect(tokens.length).toBeGreaterThan(1);
+  expect(tokens.filter((token) => !Number.isSafeInteger(token))).toEqual([]);
+  expect(tokens).toEqual([...new Set(tokens)].sort((a, b) => a - b));
 }

@@ -27,6 +27,13 @@ const methods = {
     return { id: holds.push(hold) - 1, owner: hold.owner, fencingToken: hold.fencingToken };
   },
 
+  async waitForSelf(target) {
+    const lock = lockAt(target);
+    await lock.lock();
+    void lock.lock();
+    void lock.lock();
+  },
+
   unlock: (id) => holds[id].unlock(),
 
   state(id, blockMs) {

@@ -42,6 +42,11 @@ export class Child {
     return this.call<{ id: number; owner: string; fencingToken: number }>('lock', target, options ?? {});
   }
 
+  /** Locks one object, then leaves two more calls waiting on it. */
+  waitForSelf(target: Target): Promise<void> {
+    return this.call('waitForSelf', target);
+  }
+
   unlock(hold: { id: number }): Promise<void> {
     return this.call('unlock', hold.id);
   }
