@@ -45,7 +45,7 @@ function mergeBusy(all: Busy[], majority: number): Busy {
     type: 'busy',
     retryMs: Math.min(...all.map((busy) => busy.retryMs)),
     joined: all.some((busy) => busy.joined),
-    holder: (winner ?? all[0]).holder,
+    holder: (winner ?? all[0])?.holder ?? '',
     split: !winner,
   };
 }
