@@ -1,1 +1,2 @@
-export {};
+export { currentHold, Locked, type LockedOptions } from './locked.js';
+export { InjectLockClient, LOCK_CLIENT, RedlatchModule, type RedlatchModuleOptions } from './module.js';

@@ -1,0 +1,139 @@
+import { cpSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { startCluster, startRedis, startSentinel } from '@redlatch/testing';
+import { redlatch, startNode, stopProcesses } from './processes';
+
+const ROOT = join(__dirname, '../../..');
+const cleanups: (() => unknown)[] = [];
+async function keep<T extends { stop(): unknown }>(starting: Promise<T>) {
+  const started = await starting;
+  cleanups.push(() => started.stop());
+  return started;
+}
+function temporaryDirectory() {
+  const directory = mkdtempSync(join(tmpdir(), 'redlatch-cli-'));
+  cleanups.push(() => rmSync(directory, { recursive: true }));
+  return directory;
+}
+afterEach(async () => {
+  await stopProcesses();
+  await Promise.all(cleanups.splice(0).map((cleanup) => cleanup()));
+});
+
+const urls = (servers: { url: string }[]) => servers.flatMap(({ url }) => ['--url', url]);
+
+describe.each(['ioredis', 'node-redis'])('with %s', (client) => {
+  const cli = (args: string[], env = {}) => redlatch(['--client', client, ...args], env).done;
+
+  /** Takes a lock that stays, finds it, and resolves to the servers that doctor examined. */
+  async function exercise(options: string[], env = {}) {
+    const run = await cli([...options, 'run', 'job', '--min-hold', '1m', '--', 'echo', 'ran'], env);
+    expect(run).toEqual({ code: 0, stdout: 'ran\n', stderr: '' });
+    expect(JSON.parse((await cli([...options, 'ls', '--json'], env)).stdout)).toMatchObject([
+      { name: 'job' },
+    ]);
+    const findings = JSON.parse((await cli([...options, 'doctor', '--json'], env)).stdout);
+    expect(findings.filter(({ status }) => status === 'fail')).toEqual([]);
+    return findings.filter(({ check }) => check === 'eviction').map(({ server }) => server);
+  }
+
+  test('a password and a database', async () => {
+    const server = await keep(startRedis({ password: 'open/sesame' }));
+    const url = (password: string, db: number) => `redis://:${password}@${server.host}:${server.port}/${db}`;
+    await exercise([], { REDIS_URL: url('open%2Fsesame', 3) });
+    expect(await server.command('INFO', 'keyspace')).toMatch(/^# Keyspace\s+db3:\S+\s*$/);
+
+    for (const [bad, cause] of [
+      [url('wrong-sesame', 0), /WRONGPASS/],
+      [url('open%2Fsesame', 99), /DB index/],
+      [url('', 0), /NOAUTH/],
+    ] as const) {
+      const { code, stdout, stderr } = await cli(['ls', '--url', bad]);
+      expect(stderr).toMatch(cause);
+      expect(stdout + stderr).not.toContain('sesame');
+      expect(code).toBe(69);
+    }
+  });
+
+  test('TLS, only with a certificate that is trusted', async () => {
+    const server = await keep(startRedis({ tls: true }));
+    const ca = join(temporaryDirectory(), 'ca.pem');
+    writeFileSync(ca, server.tlsCa!);
+    await exercise(urls([server]), { NODE_EXTRA_CA_CERTS: ca });
+    expect(await cli(['ls', ...urls([server])])).toMatchObject({
+      code: 69,
+      stderr: expect.stringMatching(/certificate/),
+    });
+  });
+
+  test('a server that is down', async () => {
+    const server = await keep(startRedis());
+    await server.kill();
+    for (const form of [[], ['--cluster'], ['--sentinel', 'main']]) {
+      expect(await cli([...form, ...urls([server]), 'run', 'job', '--', 'echo', 'ran'])).toEqual({
+        code: 69,
+        stdout: '',
+        stderr: expect.stringContaining(`Cannot connect to ${server.host}:${server.port}`),
+      });
+    }
+  });
+
+  test('a Cluster whose first seed is down', async () => {
+    const [{ servers }, down] = await Promise.all([keep(startCluster()), keep(startRedis())]);
+    await down.kill();
+    const examined = await exercise(['--cluster', ...urls([down, servers[0]])]);
+    expect(examined.sort()).toEqual(servers.map(({ host, port }) => `${host}:${port}`).sort());
+    expect(await cli(['ls', ...urls([servers[0]])])).toMatchObject({
+      code: 64,
+      stderr: expect.stringContaining('--cluster'),
+    });
+  });
+
+  test('Sentinel, with the first one down', async () => {
+    const set = await keep(startSentinel({ replicas: 1 }));
+    await set.sentinels[0].kill();
+    expect(await exercise(['--sentinel', set.name, ...urls(set.sentinels)])).toHaveLength(1);
+    expect(await (await set.primary()).command('KEYS', '*:job')).toHaveLength(1);
+  });
+
+  test('Redlock, down to a majority', async () => {
+    const servers = await Promise.all([1, 2, 3].map(() => keep(startRedis())));
+    const env = { REDIS_URL: servers.map(({ url }) => url).join(',') };
+    expect(await exercise(urls(servers))).toHaveLength(3);
+    expect((await cli(['run', 'a', '--fair', '--', 'true'], env)).code).toBe(64);
+    expect((await cli(['ls', ...urls([servers[0], ...servers])])).code).toBe(64);
+
+    await servers[0].kill();
+    expect(await cli(['run', 'b', '--', 'echo', 'ran'], env)).toMatchObject({ code: 0, stdout: 'ran\n' });
+    expect(await cli(['doctor'], env)).toMatchObject({
+      code: 1,
+      stdout: expect.stringMatching(/fail .* connection .*ECONNREFUSED/),
+    });
+    await servers[1].kill();
+    expect(await cli(['run', 'b', '--', 'echo', 'ran'], env)).toMatchObject({ code: 69, stdout: '' });
+  });
+});
+
+test.each([
+  ['ioredis', 'ioredis5', 'ioredis'],
+  ['node-redis', 'redis5', 'redis'],
+])('a project that has only version 5 of %s needs no other client', async (adapter, source, client) => {
+  const server = await keep(startRedis());
+  const modules = join(temporaryDirectory(), 'node_modules');
+  const link = (from: string, name: string) => {
+    mkdirSync(dirname(join(modules, name)), { recursive: true });
+    symlinkSync(join(ROOT, 'node_modules', from), join(modules, name));
+  };
+  for (const part of ['package.json', 'dist']) {
+    cpSync(join(__dirname, '..', part), join(modules, '@redlatch/cli', part), { recursive: true });
+  }
+  for (const name of ['redlatch', 'commander', 'ms', 'pretty-ms', 'text-table']) link(name, name);
+  const main = join(modules, '@redlatch/cli/dist/main.js');
+  const run = () => startNode([main, ...urls([server]), 'run', 'job', '--', 'echo', 'ran']).done;
+
+  expect(await run()).toMatchObject({ code: 64, stderr: expect.stringContaining('No Redis client') });
+  link(`@redlatch/${adapter}`, `@redlatch/${adapter}`);
+  link(source, client);
+  expect(await run()).toEqual({ code: 0, stdout: 'ran\n', stderr: '' });
+});
