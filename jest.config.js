@@ -26,4 +26,5 @@ module.exports = {
   testTimeout: 60_000,
   // The suites mostly wait, for leases and elections, so even two cores run several at once.
   maxWorkers: Math.max(3, Math.floor(availableParallelism() / 2)),
+  maxConcurrency: 20,
 };

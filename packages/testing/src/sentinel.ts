@@ -13,6 +13,8 @@ import type { RedisServer } from './server.js';
 import { waitFor } from './wait-for.js';
 
 const NAME = 'redlatch';
+// Nothing but a role. Valkey leaves `master_down` on a peer after the failover that it voted for.
+const HEALTHY_FLAGS = /^\w+(,master_down)?$/;
 
 export interface SentinelOptions {
   /** Default 2. */
@@ -112,7 +114,7 @@ async function ready(sentinels: RedisServer[], servers: RedisServer[]): Promise<
   await waitFor(settled, { timeoutMs: SETTLE_TIMEOUT_MS, message: 'the Sentinel set to settle' });
 }
 
-/** The servers that a Sentinel knows and has flagged with nothing but their role. */
+/** The servers that a Sentinel knows and finds healthy. */
 async function healthyPorts(sentinel: RedisServer): Promise<number[]> {
   const lists = [['MASTERS'], ['REPLICAS', NAME], ['SENTINELS', NAME]].map((query) =>
     sentinel.command('SENTINEL', ...query),
@@ -120,6 +122,6 @@ async function healthyPorts(sentinel: RedisServer): Promise<number[]> {
   const entries = (await Promise.all(lists)).flat() as string[][];
   const field = (entry: string[], name: string) => entry[entry.indexOf(name) + 1];
   return entries
-    .filter((entry) => !field(entry, 'flags')?.includes(','))
+    .filter((entry) => HEALTHY_FLAGS.test(field(entry, 'flags') ?? ''))
     .map((entry) => Number(field(entry, 'port')));
 }
