@@ -26,15 +26,20 @@ local function cluster_lost_replicas()
   return true
 end
 
--- Replies "replicated id", "alone id", "bereft id" (a Cluster agrees that its replicas are gone) or "hidden".
+-- Replies "status replicationId promptReplicas", or "hidden" if INFO is refused.
+-- The status is "replicated", "alone", or "bereft" where a Cluster agrees that its replicas are gone.
 function server.replication()
   local text = info('replication')
   local id = text and string.match(text, 'master_replid:(%w+)')
   if not id then
     return 'hidden'
   end
-  local state = string.find(text, 'state=online', 1, true) and 'replicated' or cluster_lost_replicas() and 'bereft' or 'alone'
-  return state .. ' ' .. id
+  local online, prompt = 0, 0
+  for lag in string.gmatch(text, 'state=online,offset=%d+,lag=(%d+)') do
+    online, prompt = online + 1, prompt + (tonumber(lag) <= 1 and 1 or 0)
+  end
+  local status = online > 0 and 'replicated' or cluster_lost_replicas() and 'bereft' or 'alone'
+  return status .. ' ' .. id .. ' ' .. prompt
 end
 
 -- Replies "identity trustedInMs horizonInMs token ageMs"; trustedInMs is -1 until somebody vouches for the node.

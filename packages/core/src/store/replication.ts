@@ -2,6 +2,8 @@ import type { RedisAdapter } from '../adapter.js';
 import { warn } from '../errors.js';
 
 const RECHECK_MS = 1000;
+/** Longer than Sentinel takes from promoting one replica to moving the others. */
+const SETTLE_MS = 2000;
 
 export interface ReplicaOptions {
   readonly replicas: number | 'auto';
@@ -14,12 +16,14 @@ export interface ReplicaState {
   /** Once true, the shard is only ever reached through the confirmer, which keeps its calls in order. */
   confirming: boolean;
   checkedAt: number;
+  /** Since when too few replicas have been there. */
+  shortSince: number;
 }
 
 /** Decides how many replicas must confirm a grant. */
 export class Replication {
   /** To a deposed primary it looks as if its replica had just left, so having had one is never forgotten. */
-  private readonly replicated = new Set<string>();
+  private readonly expected = new Map<string, number>();
   private automatic: boolean;
   private warned = false;
 
@@ -32,7 +36,7 @@ export class Replication {
 
   initial(): ReplicaState {
     const required = this.options.replicas === 'auto' ? 0 : this.options.replicas;
-    return { required, confirming: required > 0, checkedAt: -Infinity };
+    return { required, confirming: required > 0, checkedAt: -Infinity, shortSince: Infinity };
   }
 
   /** After a failover any batch might still reach the old primary, so each one asks until there is a replica again. */
@@ -43,11 +47,18 @@ export class Replication {
   }
 
   learn(state: ReplicaState, description: string, time: number): void {
-    const [status, id = ''] = description.split(' ');
-    if (status === 'replicated') this.replicated.add(id);
-    const needed = status === 'hidden' ? this.assume() : status !== 'bereft' && this.replicated.has(id);
-    state.required = needed && this.automatic ? 1 : 0;
-    state.confirming ||= needed;
+    const [status, id = '', prompt] = description.split(' ');
+    const known = this.expected.get(id) ?? 0;
+    if (status === 'replicated' || known > 0) {
+      // Sentinel may promote any replica while the old primary goes on feeding the rest, so there all must confirm.
+      const present = this.topology === 'sentinel' ? Math.max(Number(prompt), 1) : 1;
+      if (present < known) state.shortSince = Math.min(state.shortSince, time);
+      if (present >= known || time - state.shortSince > SETTLE_MS) this.expected.set(id, present);
+    }
+    const needed =
+      status === 'hidden' ? this.assume() : status === 'bereft' ? 0 : (this.expected.get(id) ?? 0);
+    state.required = this.automatic ? needed : 0;
+    state.confirming ||= needed > 0;
     state.checkedAt = time;
   }
 
@@ -60,10 +71,10 @@ export class Replication {
     return true;
   }
 
-  private assume(): boolean {
-    if (this.topology === 'sentinel') return true;
+  private assume(): number {
+    if (this.topology === 'sentinel') return 1;
     this.warnOnce('Redis refuses INFO, which would show whether it has replicas');
-    return false;
+    return 0;
   }
 
   private warnOnce(reason: string): void {

@@ -112,6 +112,7 @@ export class Shard {
     const doubt = this.doubt(
       acknowledged,
       described ? this.replicas.required : Math.max(awaited, this.replicas.required),
+      awaited > 0,
     );
 
     const retries: Operation[] = [];
@@ -130,15 +131,22 @@ export class Shard {
     this.retry(batch, retries);
   }
 
-  private doubt(acknowledged: number | Error, required: number): Reply | undefined {
+  private doubt(acknowledged: number | Error, required: number, waited: boolean): Reply | undefined {
     if (typeof acknowledged !== 'number') {
       if (!isRefusal(acknowledged)) return failed(acknowledged);
       return this.host.replication.tolerateRefusal(this.replicas, acknowledged)
         ? undefined
         : failed(acknowledged, true);
     }
-    if (acknowledged >= required) return undefined;
-    this.replicas.checkedAt = -Infinity;
+    const { replicas } = this;
+    if (acknowledged >= required) {
+      replicas.shortSince = Infinity;
+      return undefined;
+    }
+    if (waited) {
+      replicas.shortSince = Math.min(replicas.shortSince, now());
+      replicas.checkedAt = -Infinity;
+    }
     const advice = 'bring a replica back, or set the "replicas" option';
     return failed(
       new Error(`${acknowledged} of ${required} required replicas confirmed the write; ${advice}`),
