@@ -30,7 +30,8 @@ end
 function verbs.acquire(view, id, request)
   local info = decode(request.info)
   local queued = queue.get(view, id)
-  if queued then
+  -- Any attempt speaks for all of its client's waiters: in a moving queue the one that polls has often left it.
+  if select(2, queue.alive_until(view, id)) > 0 then
     queue.check_in(view, id, 0)
   end
   local retry_at = queue.advance(view, id)

@@ -26,6 +26,8 @@ export class Grant extends Alarm {
   token: number;
   /** Counted from when the request was sent. Nobody else can have the lock before this time. */
   validUntil: number;
+  /** The same without the safety margin. */
+  expiresAt: number;
   /** The lock stays taken until this time, even when released. */
   keepUntil = 0;
   /** Called when the present holder and its re-entries have all left. */
@@ -33,7 +35,7 @@ export class Grant extends Alarm {
   /** The claim of the present holder, which is not the one that Redis granted once the grant has been passed on. */
   private occupant: Claim;
   private readonly tenants = new Chain<Tenant>();
-  private expiresAt: number;
+
   private passes: number;
   private renewers = 0;
   private renewMs = 0;
@@ -201,7 +203,7 @@ export class Grant extends Alarm {
       this.lose(vanished(this.claim.target.name));
   }
 
-  private release(time: number, done?: Done): void {
+  release(time: number, done?: Done): void {
     const { claim, lane } = this;
     const { engine } = lane;
     this.ended = true;

@@ -4,13 +4,14 @@ import type { Engine } from '../engine/engine.js';
 import { lost, Refusal, toLockError, unavailable } from '../engine/failures.js';
 import type { Grant, Tenant } from '../engine/grant.js';
 import { waitLocally } from '../engine/local-wait.js';
-import { type Terms, toTerms } from '../engine/terms.js';
+import type { Terms } from '../engine/terms.js';
 import { type LockError, LockConfigError } from '../errors.js';
-import { KINDS, type Target } from '../kinds.js';
+import type { Target } from '../kinds.js';
 import type { Owner } from '../ownership/owner.js';
 import type { Turn } from '../ownership/turn.js';
 import type { Done } from '../store/store.js';
 import { BaseHold, type Released } from './base-hold.js';
+import { downgrade } from './downgrade.js';
 
 /** A hold on one name. It has its own lease and limits, on a grant that its re-entries share. */
 export class SingleHold extends BaseHold implements Tenant, WriteHold {
@@ -30,7 +31,7 @@ export class SingleHold extends BaseHold implements Tenant, WriteHold {
   /** The ownerless `lock()` holds taken inside its `withLock`. */
   private bare: SingleHold[] | undefined = undefined;
   private readonly grantOwner: string;
-  private renews: boolean;
+  renews: boolean;
   /** When a fixed lease ends. */
   private leaseEnd = Infinity;
   /** When `maxHoldMs` ends it. */
@@ -135,27 +136,20 @@ export class SingleHold extends BaseHold implements Tenant, WriteHold {
 
   async downgrade(): Promise<this> {
     this.assertHeld();
-    if (this.kind === 'read') return this;
-    if (this.kind !== 'write')
+    if (this.kind === 'write') await downgrade(this);
+    else if (this.kind !== 'read')
       throw new LockConfigError('only a write hold can be downgraded.', { lockName: this.name });
-    const { engine, grant: writing } = this;
-    const target = { ...this.target, kind: KINDS.read };
-    const leaseMs = this.renews ? undefined : Math.ceil(writing.validUntil - now() + 50);
-    const terms = toTerms({ leaseMs, label: this.label }, 0, engine.watchdogMs);
-    await new Promise<void>((resolve, reject) => {
-      engine.acquire(
-        target,
-        terms,
-        { owner: writing.owner, holds: true },
-        {
-          granted: (reading) => this.moveTo(target, reading as Grant, terms, resolve),
-          refused: () => resolve(),
-          failed: reject,
-        },
-      );
-    });
     this.assertHeld();
     return this;
+  }
+
+  /** Rests on `grant` from now on. `done` follows the release of the old one. */
+  moveTo(grant: Grant, done: Done): void {
+    const old = this.grant;
+    this.target = grant.claim.target;
+    this.grant = grant;
+    this.leave(old, done);
+    grant.attach(this, this.renews ? this.engine.watchdogMs : 0);
   }
 
   /** Asks Redis whether the hold still stands, and ends it if not. */
@@ -230,18 +224,6 @@ export class SingleHold extends BaseHold implements Tenant, WriteHold {
   private leave(grant: Grant, done?: Done): void {
     if (this.renews) grant.stopRenewing();
     grant.detach(this, now(), done);
-  }
-
-  private moveTo(target: Target, reading: Grant, terms: Terms, done: () => void): void {
-    if (!this.isHeld() || this.kind === 'read') {
-      new SingleHold(this.engine, target, reading, terms).discard();
-      return done();
-    }
-    const writing = this.grant;
-    this.target = target;
-    this.grant = reading;
-    this.leave(writing, () => done());
-    reading.attach(this, this.renews ? this.engine.watchdogMs : 0);
   }
 
   private schedule(): void {
