@@ -1,4 +1,4 @@
-import type { Endpoint } from 'redlatch';
+import { routingKey, type Endpoint } from 'redlatch';
 import { describe, PLAIN_REPLY, UNTIMED, type Cluster } from './clients.js';
 import { dial } from './dial.js';
 import type { Route } from './route.js';
@@ -34,7 +34,12 @@ export function clusterRoute(cluster: Cluster): Route {
       if (cluster.masters.length === 0) throw new Error(STILL_CONNECTING);
       const degraded = cluster.masters.some(({ client }) => client?.isReady === false);
       if (degraded) rediscover();
-      return cluster.sendCommand(command[3], false, command, degraded ? WHILE_DEGRADED : UNTIMED);
+      return cluster.sendCommand(
+        routingKey(command[3] ?? ''),
+        false,
+        command,
+        degraded ? WHILE_DEGRADED : UNTIMED,
+      );
     },
     async dial(request) {
       const node = cluster.masters.find(({ client }) => client) ?? cluster.masters[0];

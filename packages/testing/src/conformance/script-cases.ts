@@ -46,6 +46,18 @@ export const scriptCases: Case[] = [
     },
   },
   {
+    name: 'keys with odd braces reach their primary',
+    topologies: ['cluster'],
+    async run(trial) {
+      const confirmer = trial.confirmer();
+      for (const name of ['{}{a}', '{}{b}', '{}{c}', '{}}', '}{', '{{x}}', '{}{🔒}']) {
+        const call = script(INCREMENT, [trial.key(name)]);
+        assert.equal(await trial.adapter.run(call), '1');
+        assert.equal((await confirmer.run(call, 0, 5000)).reply, '2');
+      }
+    },
+  },
+  {
     name: 'run and the confirmer follow a slot while it migrates and after',
     topologies: ['cluster'],
     async run(trial) {
