@@ -4,17 +4,22 @@ import { CliError, EXIT, exitCodeOf } from './exit.js';
 import { printError } from './output.js';
 import { createProgram } from './program.js';
 
+function usageProblem({ code, message }: CommanderError): string {
+  if (code === 'commander.help') return 'Name a command.';
+  // The value of an unknown option, such as --password=..., is not for the log.
+  return message
+    .replace(/^error: /, '')
+    .replace(/^(unknown option '(?:--[^=']*(?==)|-\w)).*'/s, "$1'")
+    .replace('\n(Did', ' (Did');
+}
+
 async function main(argv: string[]): Promise<void> {
   const program = createProgram(argv);
   try {
     await program.parseAsync(argv, { from: 'user' });
   } catch (thrown) {
-    let error = thrown;
-    if (thrown instanceof CommanderError) {
-      if (thrown.exitCode === 0) return;
-      const message = thrown.code === 'commander.help' ? 'Name a command.' : thrown.message;
-      error = new CliError('USAGE', message.replace(/^error: /, '').replace('\n(Did', ' (Did'));
-    }
+    if (thrown instanceof CommanderError && thrown.exitCode === 0) return;
+    const error = thrown instanceof CommanderError ? new CliError('USAGE', usageProblem(thrown)) : thrown;
     printError(error, program.opts<{ json?: boolean }>().json);
     process.exitCode = exitCodeOf(error);
   }

@@ -9,9 +9,9 @@ export function printable(text: string): string {
   );
 }
 
-/** A mistyped option is echoed in its error, and may hold a URL. */
-export function withoutCredentials(text: string): string {
-  return text.replace(/(redis[\w+-]*:\/*).*@/gis, '$1***@');
+/** A misplaced argument is echoed in its error, and may be a URL. */
+function withoutCredentials(text: string): string {
+  return text.replace(/(redis[\w+-]*:\/+).*@/gis, '$1***@');
 }
 
 export function messageOf(error: unknown): string {

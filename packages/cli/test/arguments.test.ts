@@ -67,7 +67,9 @@ test.each([
   [['inspect', ''], /name/],
   [['ls', '--prefix', 'a{b}'], /prefix/],
   [['ls', '--cluster', '--sentinel', 'main'], /cannot be used with/],
-  [['ls', '--ulr=redis://:sesame@host'], /unknown option '--ulr=redis:\/\/\*\*\*@host'/],
+  [['ls', '--password=sesame'], /unknown option '--password'\n/],
+  [['ls', '-asesame'], /unknown option '-a'\n/],
+  [['redis://:sesame@host', 'ls'], /unknown command 'redis:\/\/\*\*\*@host'/],
   [['ls', '--\x1b[2J'], /--\\u001b\[2J/],
 ])('%j is a usage error', async (args, message) => {
   const { code, stdout, stderr } = await t.cli(...args).done;

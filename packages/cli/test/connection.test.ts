@@ -1,6 +1,9 @@
+import { once } from 'node:events';
 import { cpSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
+import { createServer } from 'node:tls';
 import { startCluster, startRedis, startSentinel } from '@redlatch/testing';
 import { redlatch, startNode, stopProcesses } from './processes';
 
@@ -67,6 +70,19 @@ describe.each(['ioredis', 'node-redis'])('with %s', (client) => {
     });
   });
 
+  test('TLS names the host that it wants', async () => {
+    const names = new Set();
+    const SNICallback = (name, done) => {
+      names.add(name);
+      done(new Error('no certificate'));
+    };
+    const listener = createServer({ SNICallback }).listen(0, 'localhost');
+    cleanups.push(() => listener.close());
+    await once(listener, 'listening');
+    await cli(['ls', '--url', `rediss://localhost:${(listener.address() as AddressInfo).port}`]);
+    expect([...names]).toEqual(['localhost']);
+  });
+
   test('a server that is down', async () => {
     const server = await keep(startRedis());
     await server.kill();
@@ -88,13 +104,30 @@ describe.each(['ioredis', 'node-redis'])('with %s', (client) => {
       code: 64,
       stderr: expect.stringContaining('--cluster'),
     });
+
+    for (const server of servers) await server.command('CONFIG', 'SET', 'requirepass', 'sesame');
+    const guarded = await cli(['ls', '--cluster', '--url', servers[0].url.replace('//', '//:sesame@')]);
+    expect(guarded).toMatchObject({ code: 0, stdout: expect.stringMatching(/^job /m) });
   });
 
   test('Sentinel, with the first one down', async () => {
     const set = await keep(startSentinel({ replicas: 1 }));
     await set.sentinels[0].kill();
     expect(await exercise(['--sentinel', set.name, ...urls(set.sentinels)])).toHaveLength(1);
-    expect(await (await set.primary()).command('KEYS', '*:job')).toHaveLength(1);
+    const primary = await set.primary();
+    expect(await primary.command('KEYS', '*:job')).toHaveLength(1);
+    expect(await cli(['ls', ...urls([set.sentinels[1]])])).toMatchObject({
+      code: 64,
+      stderr: expect.stringContaining('--sentinel'),
+    });
+
+    await primary.command('ACL', 'SETUSER', 'app', 'on', '>data', '~*', '+@all');
+    await set.sentinels[1].command('ACL', 'SETUSER', 'default', '>watch');
+    const url = set.sentinels[1].url.replace('//', '//app:data@');
+    const guarded = await cli(['ls', '--sentinel', set.name, '--url', url], {
+      REDIS_SENTINEL_PASSWORD: 'watch',
+    });
+    expect(guarded).toMatchObject({ code: 0, stdout: expect.stringMatching(/^job /m) });
   });
 
   test('Redlock, down to a majority', async () => {

@@ -40,7 +40,8 @@ test.each<[string, (locks: LockClient) => any]>([
   ['read', (locks) => locks.getReadWriteLock('a').readLock()],
   ['write', (locks) => locks.getReadWriteLock('a').writeLock()],
   ['semaphore', (locks) => locks.getSemaphore('a', { permits: 2 })],
-  ['striped', (locks) => locks.getStripedLock('a', { stripes: 4 }).for('key')],
+  // A stripe is a plain lock, and the guard on its set is not reported.
+  ['lock', (locks) => locks.getStripedLock('a', { stripes: 4 }).for('key')],
   ['multi', (locks) => locks.getMultiLock(['a', 'b'])],
   ['simple', (locks) => locks.getSimpleLock('a')],
   ['redisson', (locks) => locks.getRedissonLock('a')],

@@ -97,7 +97,7 @@ test.each<[string, any, any, object[]]>([
     'a stripe',
     7,
     { using: (locks, key) => locks.getStripedLock('a', { stripes: 4 }).for(key) },
-    [{ kind: 'striped' }],
+    [{ kind: 'striped' }, { name: expect.stringMatching(/^a#[0-3]$/) }],
   ],
 ])('locks with %s', async (_, name, options, expected) => {
   @Injectable()

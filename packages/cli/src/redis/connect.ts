@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { createLockClient, createRedlockClient, type LockClient, type RedlockClient } from 'redlatch';
 import { CliError } from '../exit.js';
 import { messageOf } from '../output.js';
-import { loadDriver, type ClientName, type Connection, type Target } from './driver.js';
+import { loadDriver, type ClientName, type Connection, type Server, type Target } from './driver.js';
 import { addressOf, parseEndpoint } from './endpoint.js';
 
 export interface GlobalOptions {
@@ -56,6 +56,16 @@ function targetsOf({ url, cluster, sentinel }: GlobalOptions): Target[] {
   return endpoints.map((endpoint) => ({ topology: 'standalone', endpoints: [endpoint] }));
 }
 
+/** Taken for a single server, a Cluster node would show only its own share of the locks. */
+async function assertSingleServer(server: Server): Promise<void> {
+  // A user who may not ask is taken at their word.
+  const info = await answered(server.command('INFO', 'server')).catch(() => '');
+  const mode = /^\w+_mode:(cluster|sentinel)/m.exec(String(info))?.[1];
+  if (mode === undefined) return;
+  const option = mode === 'cluster' ? '--cluster' : '--sentinel NAME';
+  throw new CliError('USAGE', `${server.address} runs in ${mode} mode. Add ${option}.`);
+}
+
 export async function connect(options: GlobalOptions, watchdogMs?: number): Promise<Deployment> {
   const { prefix, replicas } = options;
   const targets = targetsOf(options);
@@ -82,6 +92,8 @@ export async function connect(options: GlobalOptions, watchdogMs?: number): Prom
     const causes = unreachable.map(({ address, reason }) => `${address} (${reason})`);
     throw new CliError('CONNECTION_FAILED', `Cannot connect to ${causes.join(' or ')}.`);
   }
+  const singles = connections.filter(({ adapter }) => adapter.topology === 'standalone');
+  await Promise.all(singles.flatMap((connection) => connection.primaries()).map(assertSingleServer));
   const locks = redlock
     ? createRedlockClient({ nodes, prefix, watchdogMs })
     : createLockClient({ redis, prefix, watchdogMs, replicas });

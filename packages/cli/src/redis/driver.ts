@@ -1,4 +1,5 @@
 import { createRequire } from 'node:module';
+import { isIP } from 'node:net';
 import type { RedisAdapter } from 'redlatch';
 import { CliError } from '../exit.js';
 import type { Endpoint } from './endpoint.js';
@@ -24,6 +25,11 @@ export interface Connection {
 }
 
 export const RECONNECT_MS = 200;
+
+/** Hosted services route by the TLS server name, which Node sends only when asked to. */
+export function serverNameOf({ topology, endpoints: [{ host }] }: Target): string | undefined {
+  return topology === 'standalone' && !isIP(host) ? host : undefined;
+}
 
 const CLIENT_PACKAGES = { ioredis: 'ioredis', 'node-redis': 'redis' };
 export type ClientName = keyof typeof CLIENT_PACKAGES;

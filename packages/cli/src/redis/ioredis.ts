@@ -1,19 +1,27 @@
 import type * as Adapter from '@redlatch/ioredis';
 import { Cluster, Redis } from 'ioredis';
-import { RECONNECT_MS, type Connection, type Server, type Target } from './driver.js';
+import { RECONNECT_MS, serverNameOf, type Connection, type Server, type Target } from './driver.js';
 import { addressOf } from './endpoint.js';
 
 function createClient(target: Target): Redis | Cluster {
   const { host, port, username, password, database, tls } = target.endpoints[0];
   const nodes = target.endpoints.map((node) => ({ host: node.host, port: node.port }));
-  const access = { username, password, tls: tls ? {} : undefined };
+  const access = { username, password, tls: tls ? { servername: serverNameOf(target) } : undefined };
   const retry = (): number => RECONNECT_MS;
   const common = { ...access, db: database, lazyConnect: true, retryStrategy: retry };
   switch (target.topology) {
     case 'standalone':
       return new Redis({ ...common, host, port });
     case 'cluster':
-      return new Cluster(nodes, { redisOptions: access, lazyConnect: true, clusterRetryStrategy: retry });
+      return new Cluster(nodes, {
+        redisOptions: access,
+        lazyConnect: true,
+        clusterRetryStrategy: retry,
+        // A certificate names the host, not the address that ioredis would put in its place.
+        dnsLookup: (hostname, use) => {
+          use(null, hostname);
+        },
+      });
     case 'sentinel':
       return new Redis({
         ...common,

@@ -1,19 +1,19 @@
 import type { EventEmitter } from 'node:events';
 import type * as Adapter from '@redlatch/node-redis';
 import { createClient, createCluster, createSentinel } from 'redis';
-import { RECONNECT_MS, type Connection, type Target } from './driver.js';
+import { RECONNECT_MS, serverNameOf, type Connection, type Target } from './driver.js';
 
 export function open(target: Target, { nodeRedisAdapter }: typeof Adapter): Connection {
   const { host, port, username, password, database, tls } = target.endpoints[0];
   const nodes = target.endpoints.map((node) => ({ host: node.host, port: node.port }));
-  const transport = tls ? { tls } : {};
+  const transport = tls ? { tls, servername: serverNameOf(target) } : {};
   let connected = false;
   // Retrying from the start would never get past a seed node that is down.
   const socket = { ...transport, reconnectStrategy: () => connected && RECONNECT_MS };
 
   const connector = (client: EventEmitter & { connect(): Promise<unknown> }) => async () => {
     let cause: unknown;
-    client.on('error', (error) => (cause = error));
+    client.on('error', (error: unknown) => (cause = error));
     await client.connect().catch((error: unknown) => {
       throw cause ?? error;
     });
