@@ -7,6 +7,7 @@ import { type Claim, Identity } from '../store/claim.js';
 import { Keys } from '../store/keys.js';
 import type { Reply } from '../store/replies.js';
 import type { Done, Store } from '../store/store.js';
+import type { Cancellable } from './cancellation.js';
 import { now } from './clock.js';
 import { closed } from './failures.js';
 import { Grant } from './grant.js';
@@ -67,7 +68,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
     this.store = createStore(this);
   }
 
-  acquire(target: Target, terms: Terms, { owner, mayHold, holds }: Applicant, caller: Caller): void {
+  acquire(target: Target, terms: Terms, { owner, mayHold, holds }: Applicant, caller: Caller): Cancellable {
     if (this.isClosing && !holds) throw closed(target.name);
     terms.signal?.throwIfAborted();
     const { kind, key } = target;
@@ -89,6 +90,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
     const waiter = new Waiter(lane, claim, terms, caller);
     if (claim.intent === 'wait' && kind.module === 'lock') this.waiters.set(claim.id, waiter);
     lane.add(waiter, kind.gated === true && claim.intent === 'wait' && !mayHold);
+    return waiter;
   }
 
   /** Sends one operation that waits for no holder. It never rejects. */

@@ -38,7 +38,7 @@ export abstract class BaseLock<H extends BaseHold & UnfencedHold> implements Loc
 
   async withLock<T>(fn: (hold: H) => T | PromiseLike<T>, options?: LockOptions): Promise<T> {
     checkFunction(fn, 'The first argument of withLock', this.name);
-    const terms = this.termsOf(options, Infinity);
+    const terms = this.checkedTerms(options, Infinity);
     const { callbacks } = this.engine;
     callbacks.begin();
     try {
@@ -142,7 +142,7 @@ export abstract class BaseLock<H extends BaseHold & UnfencedHold> implements Loc
   }
 
   private async take(options: LockOptions | undefined, defaultWaitMs: number): Promise<H | null> {
-    const terms = this.termsOf(options, defaultWaitMs);
+    const terms = this.checkedTerms(options, defaultWaitMs);
     const ownerless = !this.owner;
     const suspect = ownerless && terms.waitMs > 0 ? this.ownBare?.holds[0] : undefined;
     const warning = suspect && warnOfSelfWait(suspect);
@@ -160,6 +160,15 @@ export abstract class BaseLock<H extends BaseHold & UnfencedHold> implements Loc
     }
     if (ownerless && !outcome.ended) this.bare.track(outcome);
     return outcome;
+  }
+
+  private checkedTerms(options: LockOptions | undefined, waitMs: number): Terms {
+    try {
+      return this.termsOf(options, waitMs);
+    } catch (error) {
+      this.noteFailure();
+      throw error;
+    }
   }
 
   private accept(outcome: H | Refusal, terms: Terms): H | Refusal {

@@ -1,5 +1,6 @@
 import type { LockInfo, LockKind, SemaphoreLockOptions } from '../api.js';
 import { parse, schemas } from '../config.js';
+import type { Cancellable } from '../engine/cancellation.js';
 import type { Applicant, Engine } from '../engine/engine.js';
 import { Refusal } from '../engine/failures.js';
 import type { Grant } from '../engine/grant.js';
@@ -31,10 +32,11 @@ export class SingleLock extends BaseLock<SingleHold> {
     return this.target.kind.name;
   }
 
-  acquire(terms: Terms, scoped: boolean): Promise<SingleHold | Refusal> {
+  /** `stranger` is for whom it acquires if the call has no owner and re-enters nothing. */
+  acquire(terms: Terms, scoped: boolean, stranger = NOBODY): Promise<SingleHold | Refusal> {
     const { owner } = this;
     const frames = this.frames();
-    if (!owner && frames.length === 0) return this.acquireAnew(terms, NOBODY, undefined, scoped);
+    if (!owner && frames.length === 0) return this.acquireAnew(terms, stranger, undefined, scoped);
     return admit({ lock: this, terms, scoped, frames, owner }).then((outcome) => {
       if (outcome instanceof Refusal || outcome.ended) return outcome;
       outcome.scoped = scoped;
@@ -50,6 +52,7 @@ export class SingleLock extends BaseLock<SingleHold> {
     applicant: Applicant,
     parent?: SingleHold,
     scoped = false,
+    onWaiting?: (waiter: Cancellable) => void,
   ): Promise<SingleHold | Refusal> {
     const { engine, target } = this;
     return new Promise((resolve, reject) => {
@@ -58,7 +61,8 @@ export class SingleLock extends BaseLock<SingleHold> {
         hold.scoped = scoped;
         resolve(hold.start(terms, hold.grant.sentAt));
       };
-      engine.acquire(target, terms, applicant, { granted, refused: resolve, failed: reject });
+      const waiter = engine.acquire(target, terms, applicant, { granted, refused: resolve, failed: reject });
+      onWaiting?.(waiter);
     });
   }
 

@@ -3,72 +3,15 @@ import { parse, schemas } from '../config.js';
 import type { Applicant, Engine } from '../engine/engine.js';
 import { Refusal, unavailable } from '../engine/failures.js';
 import { waitLocally } from '../engine/local-wait.js';
-import { type Terms, toTerms } from '../engine/terms.js';
+import type { Terms } from '../engine/terms.js';
+import { LockConflictError } from '../errors.js';
 import { KINDS, type Target } from '../kinds.js';
 import type { Owner } from '../ownership/owner.js';
 import { hashOf } from '../store/keys.js';
 import { targetOf } from './queries.js';
 import type { SingleHold } from './single-hold.js';
 import { SingleLock } from './single-lock.js';
-
-/**
- * A shared hold on the striped lock's own name, kept while this client uses any stripe. It makes a process with
- * another stripe count, whose keys fall elsewhere, or another kind of lock on that name meet a conflict.
- */
-class Guard {
-  private users = 0;
-  private hold: SingleHold | undefined;
-  private pending: Promise<unknown> | undefined;
-
-  constructor(
-    private readonly lock: SingleLock,
-    private readonly onIdle: () => void,
-  ) {}
-
-  get stands(): boolean {
-    return this.hold?.ended === false;
-  }
-
-  /** Returns what to wait for, unless the guard stands already. */
-  enter(): Promise<unknown> | undefined {
-    this.users++;
-    if (this.stands) return undefined;
-    const terms = toTerms(undefined, Infinity, this.lock.engine.watchdogMs);
-    this.pending ??= this.lock.acquireAnew(terms, {}).then(
-      (hold) => this.arrive(hold as SingleHold),
-      (error: unknown) => {
-        this.arrive(undefined);
-        throw error;
-      },
-    );
-    // Its callers may all leave before it fails.
-    this.pending.catch(() => undefined);
-    return this.pending;
-  }
-
-  leave(): void {
-    if (--this.users > 0 || this.pending) return;
-    this.onIdle();
-    this.hold?.discard();
-  }
-
-  private arrive(hold: SingleHold | undefined): void {
-    this.pending = undefined;
-    this.hold = hold;
-    this.users++;
-    this.leave();
-  }
-}
-
-const guards = new WeakMap<Engine, Map<string, Guard>>();
-
-function guardOf(engine: Engine, target: Target): Guard {
-  const known = guards.get(engine) ?? new Map<string, Guard>();
-  const id = `${String(target.limit)} ${target.name}`;
-  const guard = known.get(id) ?? new Guard(new SingleLock(engine, target, undefined), () => known.delete(id));
-  guards.set(engine, known.set(id, guard));
-  return guard;
-}
+import { StripeGuard } from './stripe-guard.js';
 
 class Stripe extends SingleLock {
   constructor(
@@ -80,6 +23,7 @@ class Stripe extends SingleLock {
     super(engine, targetOf(engine, name), owner);
   }
 
+  /** The guard and the stripe are asked for together, so that they share a round trip. */
   override async acquireAnew(
     terms: Terms,
     applicant: Applicant,
@@ -87,23 +31,30 @@ class Stripe extends SingleLock {
     scoped?: boolean,
   ): Promise<SingleHold | Refusal> {
     const { engine, name } = this;
-    const guard = guardOf(engine, this.guardTarget);
-    const promise = guard.enter();
+    const guard = StripeGuard.enter(engine, this.guardTarget);
     let outcome: SingleHold | Refusal | undefined;
     try {
-      outcome = await super.acquireAnew(terms, applicant, parent, scoped);
-      if (!(outcome instanceof Refusal) && promise && !guard.stands) {
-        const waited = await waitLocally(engine, { name, terms, promise });
+      const raising = guard.raise();
+      outcome = await super.acquireAnew(terms, applicant, parent, scoped, (waiter) => {
+        raising?.catch((error: unknown) => error instanceof LockConflictError && waiter.cancel(error));
+      });
+      // The guard may not be there yet, or may have been lost during the wait.
+      for (let promise; !(outcome instanceof Refusal && !terms.once) && (promise = guard.raise());) {
+        const waited = await waitLocally(engine, {
+          name,
+          terms: { ...terms, waitMs: terms.waitMs || engine.patienceMs },
+          promise,
+        });
         if (waited instanceof Refusal) throw unavailable(name, engine.store.silence(this.guardTarget));
       }
-      if (outcome instanceof Refusal || outcome.ended) guard.leave();
-      else outcome.grant.onVacated = () => guard.leave();
-      return outcome;
     } catch (error) {
       if (!(outcome instanceof Refusal)) outcome?.discard();
       guard.leave();
       throw error;
     }
+    if (outcome instanceof Refusal || outcome.ended) guard.leave();
+    else guard.protect(outcome.grant);
+    return outcome;
   }
 }
 

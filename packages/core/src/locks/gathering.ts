@@ -1,0 +1,110 @@
+import { now } from '../engine/clock.js';
+import type { Applicant, Engine } from '../engine/engine.js';
+import { Refusal } from '../engine/failures.js';
+import type { Terms } from '../engine/terms.js';
+import { LockUnavailableError } from '../errors.js';
+import type { SingleHold } from './single-hold.js';
+import type { SingleLock } from './single-lock.js';
+
+const FIRST_PATIENCE_MS = 100;
+/** A deadline that falls this soon after Redis last answered says that the names were busy, not that Redis is gone. */
+const RECENT_MS = 1000;
+
+/** A name that could not be had. */
+interface Obstacle {
+  readonly index: number;
+  readonly refusal: Refusal;
+}
+
+/**
+ * One call's way to all names of a multi-lock. It first tries them all at once. If one is busy it waits for that one
+ * with nothing held, and then queues for all in sorted order, which cannot deadlock with other multi-locks. It lets go
+ * of all when one keeps it waiting, since that one's holder may be waiting for a name held here; and it is twice as
+ * patient the next time, so that it cannot starve.
+ */
+export class Gathering {
+  private readonly holds: (SingleHold | undefined)[] = [];
+  private readonly terms: Terms;
+  private readonly applicant: Applicant;
+  private obstacle: Obstacle | undefined;
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly locks: readonly SingleLock[],
+    terms: Terms,
+    private readonly scoped: boolean,
+  ) {
+    // The call's own lease and limits start once all names are held.
+    this.terms = { ...terms, renews: true, maxHoldMs: Infinity, minHoldMs: 0 };
+    this.applicant = { owner: engine.identity.nextId() };
+  }
+
+  async run(): Promise<SingleHold[] | Refusal> {
+    try {
+      await this.tryAll();
+      for (let patienceMs = FIRST_PATIENCE_MS; !this.isComplete(); patienceMs *= 2) {
+        // With the first name busy, the sorted queue starts by waiting with nothing held anyway.
+        const index = this.holds[0] ? (this.obstacle?.index ?? 0) : 0;
+        this.letGo();
+        if (this.terms.once || this.isOverdue()) return this.obstacle?.refusal ?? new Refusal();
+        if (index > 0) {
+          if (!(await this.take(index, this.terms))) return (this.obstacle as Obstacle).refusal;
+          await this.tryAll();
+          if (this.isComplete()) break;
+          this.letGo();
+        }
+        await this.takeInOrder(patienceMs * (1 + Math.random()));
+      }
+      return this.holds as SingleHold[];
+    } catch (error) {
+      this.letGo();
+      const heard = this.locks.every(({ target }) => now() - this.engine.store.heardAt(target) < RECENT_MS);
+      if (error instanceof LockUnavailableError && this.obstacle && this.isOverdue() && heard)
+        return this.obstacle.refusal;
+      throw error;
+    }
+  }
+
+  private isComplete(): boolean {
+    return this.locks.every((_, index) => this.holds[index]?.isHeld());
+  }
+
+  private isOverdue(): boolean {
+    return now() >= this.terms.startedAt + this.terms.waitMs;
+  }
+
+  private letGo(): void {
+    for (const hold of this.holds.splice(0)) hold?.discard();
+  }
+
+  private async take(index: number, terms: Terms): Promise<boolean> {
+    const outcome = await (this.locks[index] as SingleLock).acquire(terms, this.scoped, this.applicant);
+    if (outcome instanceof Refusal) this.obstacle = { index, refusal: outcome };
+    else this.holds[index] = outcome;
+    return !(outcome instanceof Refusal);
+  }
+
+  private async tryAll(): Promise<void> {
+    const once = { ...this.terms, once: true };
+    const missing = [...this.locks.keys()].filter((index) => !this.holds[index]);
+    const results = await Promise.allSettled(missing.map((index) => this.take(index, once)));
+    for (const result of results) if (result.status === 'rejected') throw result.reason;
+  }
+
+  /** Stops at the first name that stays busy. */
+  private async takeInOrder(patienceMs: number): Promise<void> {
+    const { terms } = this;
+    for (const index of this.locks.keys()) {
+      const startedAt = now();
+      const limited = index > 0 && startedAt + patienceMs < terms.startedAt + terms.waitMs;
+      try {
+        if (!(await this.take(index, limited ? { ...terms, startedAt, waitMs: patienceMs } : terms))) return;
+      } catch (error) {
+        if (!limited || !(error instanceof LockUnavailableError)) throw error;
+        // The wait that follows rides the outage out on the call's own terms.
+        this.obstacle = { index, refusal: new Refusal() };
+        return;
+      }
+    }
+  }
+}
