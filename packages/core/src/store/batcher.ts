@@ -1,10 +1,11 @@
+import { slotOf } from '../adapter-kit/slot.js';
 import type { RedisAdapter } from '../adapter.js';
 import { outsideLocks } from '../context.js';
 import type { Watchdog } from '../engine/watchdog.js';
 import type { Target } from '../kinds.js';
 import type { Operation } from './batch.js';
 import type { Identity } from './claim.js';
-import { type Keys, slotOf } from './keys.js';
+import type { Keys } from './keys.js';
 import { type ReplicaOptions, Replication } from './replication.js';
 import { Runner } from './runner.js';
 import { BATCH_SIZE, Shard, type ShardHost } from './shard.js';

@@ -1,6 +1,4 @@
-import slotOf from 'cluster-key-slot';
-
-export { slotOf };
+import { slotOf } from '../adapter-kit/slot.js';
 
 const slotTags: (string | undefined)[] = new Array<undefined>(16_384);
 let candidates = 0;

@@ -36,7 +36,9 @@ export class Replication {
 
   initial(): ReplicaState {
     const required = this.options.replicas === 'auto' ? 0 : this.options.replicas;
-    return { required, confirming: required > 0, checkedAt: -Infinity, shortSince: Infinity };
+    // The user's connection may still lead to a replaced primary. The confirmer asks the Sentinels.
+    const confirming = required > 0 || (this.automatic && this.topology === 'sentinel');
+    return { required, confirming, checkedAt: -Infinity, shortSince: Infinity };
   }
 
   /** After a failover any batch might still reach the old primary, so each one asks until there is a replica again. */
