@@ -2,11 +2,11 @@ import type { Endpoint } from 'redlatch';
 
 // What the adapter uses of node-redis 5 and 6. Their own types differ, and vary with modules, scripts and RESP.
 
-export interface CommandOptions {
-  readonly typeMapping: object;
+interface CommandOptions {
+  readonly typeMapping?: object;
   readonly timeout?: number | undefined;
-  readonly abortSignal: undefined;
-  readonly asap: false;
+  readonly abortSignal?: undefined;
+  readonly asap?: false;
 }
 
 export interface AnyClient {
@@ -21,6 +21,9 @@ type ChannelListener = (message: string, channel: string) => void;
 
 export interface Client extends AnyClient {
   readonly isReady: boolean;
+  readonly _commandOptions?: object;
+  /** The client of which this one is a view. */
+  readonly _self: Client;
   readonly options?: { socket?: Partial<Endpoint> & { path?: string }; database?: number };
   sendCommand(args: string[], options: CommandOptions): Promise<unknown>;
   duplicate(overrides: object): Client;
@@ -47,7 +50,7 @@ export interface Sentinel extends AnyClient {
   _execute<T>(isReadonly: false, task: (client: Client) => T): Promise<T>;
 }
 
-export interface ClusterNode extends Endpoint {
+interface ClusterNode extends Endpoint {
   readonly client?: Client;
 }
 
@@ -73,6 +76,12 @@ export const PLAIN_REPLY: CommandOptions = { typeMapping: {}, abortSignal: undef
 
 /** For a connected client, which writes within the tick: a timeout would only cost a timer. */
 export const UNTIMED: CommandOptions = { ...PLAIN_REPLY, timeout: undefined };
+
+/** `UNTIMED` less what the client does not set anyway: merging a new property in costs node-redis about 0.5 µs. */
+export function untimedFor(client: Client): CommandOptions {
+  const set = { ...client._self._commandOptions, ...client._commandOptions };
+  return Object.fromEntries(Object.entries(UNTIMED).filter(([name]) => name in set));
+}
 
 export function describe(socket: NonNullable<Client['options']>['socket']): string {
   return socket?.path ?? `${socket?.host ?? 'localhost'}:${socket?.port ?? 6379}`;

@@ -1,10 +1,19 @@
-import { describe, PLAIN_REPLY, UNTIMED, type Client, type Pool, type Sentinel } from './clients.js';
+import {
+  describe,
+  PLAIN_REPLY,
+  UNTIMED,
+  untimedFor,
+  type Client,
+  type Pool,
+  type Sentinel,
+} from './clients.js';
 import { dial } from './dial.js';
 import { remembered, type Route } from './route.js';
 
 let unnamedClients = 0;
 
 export function clientRoute(client: Client): Route {
+  const untimed = untimedFor(client);
   // Only the server knows which database select() chose. One that will not say leaves the configured one.
   const database = remembered(async () => {
     const info = await client.sendCommand(['CLIENT', 'INFO'], PLAIN_REPLY).catch((error: unknown) => {
@@ -16,7 +25,7 @@ export function clientRoute(client: Client): Route {
   return {
     topology: 'standalone',
     address: () => describe(client.options?.socket),
-    send: (command) => client.sendCommand(command, client.isReady ? UNTIMED : PLAIN_REPLY),
+    send: (command) => client.sendCommand(command, client.isReady ? untimed : PLAIN_REPLY),
     dial: async (request) =>
       dial(client, request, request.purpose === 'commands' ? { database: await database() } : {}),
   };

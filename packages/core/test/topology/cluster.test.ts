@@ -30,7 +30,7 @@ describe.each([0, 1])('a Cluster with %i replicas for each primary', (replicas) 
     );
   }
 
-  test.each(Object.keys(KINDS))('a %s lock excludes and hands over, whatever its name', async (kind) => {
+  test.each(Object.keys(KINDS))('the %s kind excludes and hands over, whatever the name', async (kind) => {
     await using parties = await open();
     await parties.each(({ locks, rival, prefix }) =>
       Promise.all(
@@ -112,19 +112,28 @@ describe.each([0, 1])('a Cluster with %i replicas for each primary', (replicas) 
     });
   });
 
-  test('locks are renewed, handed over and granted while their slot is held in mid-migration', async () => {
+  test('a slot held in mid-migration renews and releases, and grants by the time it has moved', async () => {
     await using parties = await open({ watchdogMs: 6000 });
-    await parties.each((party) => holdAgainstRival(party, '{stuck}old'));
+    await parties.each(async (party) => {
+      party.released = await party.locks.getLock('{stuck}released').lock(PATIENT);
+      await holdAgainstRival(party, '{stuck}held');
+    });
     await moveSlotOf('{stuck}', {
       during: () =>
         parties.each(async (party) => {
-          await renewed(party.hold);
-          await handOver(party);
-          await holdAgainstRival(party, '{stuck}new');
-          await renewed(party.hold);
+          party.fresh = party.rival.getLock('{stuck}fresh').lock(PATIENT);
+          party.fresh.catch(() => {});
+          await party.released.unlock();
+          expect(await party.rival.getLock('{stuck}released').isLocked()).toBe(false);
+          // Longer than a lease, and than a waiter may stay silent.
+          for (let renewals = 0; renewals < 4; renewals++) await renewed(party.hold);
+          expect((await party.locks.inspect('{stuck}held')).waiterCount).toBe(1);
         }),
     });
-    await parties.each(handOver);
+    await parties.each(async (party) => {
+      await (await party.fresh).unlock();
+      await handOver(party);
+    });
   });
 
   test('a counter stays exact and tokens rise while its slot keeps moving', async () => {

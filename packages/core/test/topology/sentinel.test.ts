@@ -19,9 +19,12 @@ test.each([
   await parties.each(handOver);
 });
 
-test('a deposed primary that still takes writes grants nothing', async () => {
+test.each([
+  ['has locked before', ({ locks }) => locks.getLock('before').withLock(() => {}, PATIENT)],
+  ['has only connected', ({ client }) => client.ping()],
+])('a deposed primary that still takes writes grants nothing to a client that %s', async (_, earlier) => {
   await using parties = await open();
-  await parties.each(({ locks }) => locks.getLock('before').withLock(() => {}, PATIENT));
+  await parties.each(earlier);
   const deposed = await set.primary();
   const successor = await set.failover();
   await waitFor(async () => (await deposed.command('INFO', 'replication')).includes('connected_slaves:0'));
