@@ -52,10 +52,18 @@ export interface Library {
 
 export const pipelining = (): Settings[] => [{ autoPipelining: false }, { autoPipelining: true }];
 
+/** The more tasks poll one name, the longer the interval that suits them. */
+function retryIntervals({ names, processes, tasks }: Workload): number[] {
+  if (names === 'skewed' || processes * tasks <= 16) return [1, 10, 50];
+  return processes * tasks <= 256 ? [5, 50, 200] : [200, 1000];
+}
+
 /** For libraries that poll. The interval matters only where tasks meet. */
-export function pipeliningAndRetries({ names }: Workload): Settings[] {
-  if (names === 'distinct') return pipelining();
-  return [1, 10, 50].flatMap((retryMs) => pipelining().map((settings) => ({ ...settings, retryMs })));
+export function pipeliningAndRetries(workload: Workload): Settings[] {
+  if (workload.names === 'distinct') return pipelining();
+  return retryIntervals(workload).flatMap((retryMs) =>
+    pipelining().map((settings) => ({ ...settings, retryMs })),
+  );
 }
 
 /** One ioredis client for a server or a Cluster, or one for each Redlock node. */

@@ -17,7 +17,7 @@ export interface Options extends Filters {
   list?: boolean;
 }
 
-const SMOKE = { repeats: 1, seconds: 0.3, warmup: 0.2, jvmWarmup: 1, finalists: 1 };
+const SMOKE = { repeats: 1, seconds: 0.3, warmup: 0.2, jvmWarmup: 1 };
 
 function positive(text: string): number {
   const value = Number(text);
@@ -44,15 +44,15 @@ export function parseOptions(): Options {
     .option('--list', 'show the scenarios and libraries')
     .option('--repeats <n>', 'interleaved repeats', whole, 3)
     .option('--long-repeats <n>', 'repeats of the held and soak scenarios', whole, 1)
-    .option('--seconds <s>', 'measured time of a repeat', positive, 1)
-    .option('--warmup <s>', 'warm-up before each repeat', positive, 0.6)
+    .option('--seconds <s>', 'measured time of a repeat', positive, 0.8)
+    .option('--warmup <s>', 'warm-up before each repeat', positive, 0.5)
     .option(
       '--jvm-warmup <s>',
       "further warm-up of Redisson's JVMs, once for each scenario and setting",
       positive,
       6,
     )
-    .option('--finalists <n>', 'peers of each scenario that go on from screening to the repeats', whole, 2)
+    .option('--finalists <n>', 'peers of each scenario that go on from screening to the repeats', whole, 1)
     .option('--both-adapters', 'run the kinds and scale groups on node-redis too')
     .option('--node <path>', 'the Node that runs the workers', process.execPath)
     .option('--profile', "write CPU profiles of Redlatch's workers")

@@ -26,7 +26,7 @@ export function judge(rows: Row[], scenario: Scenario, target: Target, own: Row)
   const reference = findReference(rows, scenario, target, own);
   const figure = spread(own, target.metric)?.median;
   const divisor = target.of ? reference && spread(reference, target.metric)?.median : 1;
-  if (figure === undefined || !divisor) return { reference };
+  if (figure === undefined || divisor === undefined || (figure === 0 && divisor === 0)) return { reference };
   const value = figure / divisor;
   const { atLeast, atMost } = target;
   if (atLeast === undefined && atMost === undefined) return { value, reference };

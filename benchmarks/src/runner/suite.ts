@@ -62,13 +62,19 @@ async function screen(
   return row.error ?? `${describeSample(best?.sample)} (${describeSettings(row.settings)})`;
 }
 
-function isFinalist({ row, scenario }: Entry, entries: Entry[], finalists: number): boolean {
-  const peers = entries.filter((each) => each.scenario === scenario && each.row.role === 'peer');
-  const ranking = bestFirst(
-    peers.map((each) => each.row),
-    scenario.workload,
-  );
-  return ranking.indexOf(row) < finalists;
+/** The best `count` peers of each scenario. */
+function bestPeers(entries: Entry[], count: number): Entry[] {
+  const peers = entries.filter(({ row }) => row.role === 'peer' && !row.error);
+  return peers.filter(({ row, scenario }) => {
+    const rivals = peers.filter((each) => each.scenario === scenario).map((each) => each.row);
+    return bestFirst(rivals, scenario.workload).indexOf(row) < count;
+  });
+}
+
+function repeatsOf({ row, scenario: { workload, targets } }: Entry, options: SuiteOptions): number {
+  if (workload.type === 'held' || workload.type === 'soak') return options.longRepeats;
+  // A limit that no target depends on is only shown for scale.
+  return row.role === 'limit' && !targets.some(({ of }) => of === 'limit') ? 1 : options.repeats;
 }
 
 /** Fills in each entry's row. Each round visits every entry, so that a slow minute hits all alike. */
@@ -79,20 +85,18 @@ export async function runSuite(bench: Bench, entries: Entry[], options: SuiteOpt
     progress('screening', index, screened, entry, await screen(bench, entry, entry.candidates, glance));
   }
 
-  // So that noise does not saddle the peers that matter with their second-best settings.
-  const finalists = entries.filter((entry) => isFinalist(entry, entries, options.finalists));
-  const close = finalists.filter(({ row }) => row.role === 'peer' && !row.error && row.screening.length > 1);
+  // So that noise neither drops the best peer nor saddles it with its second-best settings.
+  const close = bestPeers(entries, options.finalists + 1);
   const closerLook = { ...options, measureMs: 2 * glance.measureMs };
   for (const [index, entry] of close.entries()) {
     const bestTwo = entry.row.screening.slice(0, 2).map(({ settings }) => settings);
     progress('play-off', index, close, entry, await screen(bench, entry, bestTwo, closerLook));
   }
 
+  const winners = bestPeers(close, options.finalists);
+  const finalists = entries.filter((entry) => entry.row.role !== 'peer' || winners.includes(entry));
   for (let round = 0; round < Math.max(options.repeats, options.longRepeats); round++) {
-    const due = finalists.filter(({ row, scenario: { workload } }) => {
-      const isLong = workload.type === 'held' || workload.type === 'soak';
-      return !row.error && round < (isLong ? options.longRepeats : options.repeats);
-    });
+    const due = finalists.filter((entry) => !entry.row.error && round < repeatsOf(entry, options));
     if (round % 2 === 1) due.reverse();
     for (const [index, entry] of due.entries()) {
       const { row, scenario } = entry;
