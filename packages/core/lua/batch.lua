@@ -17,6 +17,7 @@ local batch = {
   ledger_key = ledger_key,
   quorum = string.find(flags, 'Q', 1, true),
   describe = string.find(flags, 'D', 1, true),
+  sentinel = string.find(flags, 'S', 1, true),
 }
 local now_ms, now_us, counter, counter_text, horizon, done, earlier, wakes
 

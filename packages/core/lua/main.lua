@@ -2,7 +2,7 @@
 --
 -- KEYS   each operation's key (a fenced Redisson acquire has two), then the ledger and the receipt if flagged
 -- ARGV   the prefix; the flags; then for each operation its request, its id and, on a quorum, its ballot
--- flags  L ledger key, R receipt key, Q one node of a quorum, D describe the replicas
+-- flags  L ledger key, R receipt key, Q one node of a quorum, D describe the replicas, S under Sentinel
 -- request  "module.verb amount reserve flags info"; equal requests are parsed once
 -- reply  one line about the server, then one line for each operation
 local batch = require('batch')

@@ -26,6 +26,16 @@ local function cluster_lost_replicas()
   return true
 end
 
+-- Sentinel goes on naming a replaced primary for a moment, so a new client must learn from the server that it had replicas.
+-- A backlog shows that, unless it dates from before a promotion; then only the ledger does.
+local function had_replicas(text, id, online)
+  local noted = batch.ledger_key and redis.call('HGET', batch.ledger_key, 'replicated') == id
+  if online > 0 and batch.ledger_key and not noted then
+    redis.pcall('HSET', batch.ledger_key, 'replicated', id)
+  end
+  return noted or string.find(text, 'repl_backlog_active:1', 1, true) and string.find(text, 'second_repl_offset:-1', 1, true)
+end
+
 -- Replies "status replicationId promptReplicas", or "hidden" if INFO is refused.
 -- The status is "replicated", "alone", or "bereft" where a Cluster agrees that its replicas are gone.
 function server.replication()
@@ -38,7 +48,8 @@ function server.replication()
   for lag in string.gmatch(text, 'state=online,offset=%d+,lag=(%d+)') do
     online, prompt = online + 1, prompt + (tonumber(lag) <= 1 and 1 or 0)
   end
-  local status = online > 0 and 'replicated' or cluster_lost_replicas() and 'bereft' or 'alone'
+  local replicated = batch.sentinel and had_replicas(text, id, online) or online > 0
+  local status = replicated and 'replicated' or cluster_lost_replicas() and 'bereft' or 'alone'
   return status .. ' ' .. id .. ' ' .. prompt
 end
 

@@ -37,6 +37,7 @@ export interface Envelope {
   readonly ledgerKey: string;
   readonly receiptKey: string;
   readonly quorum: boolean;
+  readonly sentinel: boolean;
 }
 
 /** Lays a batch out as main.lua reads it. */
@@ -56,7 +57,7 @@ export function encode(
     if (quorum) args.push(operation.ballot);
     needs |= operation.needs;
   }
-  let flags = quorum ? 'Q' : describe ? 'D' : '-';
+  let flags = quorum ? 'Q' : describe ? (envelope.sentinel ? 'DS' : 'D') : '-';
   if (needs & LEDGER) {
     keys.push(envelope.ledgerKey);
     flags += 'L';

@@ -100,6 +100,7 @@ export class Batcher implements ShardHost {
       ledgerKey: keys.ledger(slot),
       receiptKey: keys.receipt(identity.clientId, slot),
       quorum: this.options.onStanding !== undefined,
+      sentinel: this.#adapter.topology === 'sentinel',
     });
   }
 }
