@@ -28,12 +28,12 @@ export function barChart(
   if (bars.length < 2) return undefined;
   type Bar = (typeof bars)[number];
 
-  const heading = { frameAnchor: 'top-left', dx: -235, textAnchor: 'start' } as const;
+  const heading = { frameAnchor: 'top-left', dx: -265, textAnchor: 'start' } as const;
   const svg = Plot.plot({
     document: parseHTML('<html></html>').document,
-    width: 760,
+    width: 790,
     height: 85 + 24 * bars.length,
-    marginLeft: 250,
+    marginLeft: 280,
     marginRight: 120,
     marginTop: 55,
     x: { label: null, grid: true, ticks: 5, tickFormat: formatNumber },
