@@ -63,8 +63,9 @@ export function createProgram(argv: readonly string[]): Command {
     .option('--grace <duration>', 'from SIGTERM to SIGKILL when stopping (default: 2s)', parseDuration)
     .option('--busy-exit-code <code>', 'the exit code when busy; 0 is also silent', parseByte, EXIT.busy)
     .action(async (name: string, words: string[], _options, command: Command) => {
-      // Without the separator, the command's own --json or --url would be taken for ours.
-      if (!argv.slice(0, -words.length).includes('--')) {
+      // Without the separator, the command's own --json or --url would be taken for ours, and without a
+      // name before it, the program would be taken for the name.
+      if (argv.at(-words.length - 1) !== '--') {
         throw new CliError(
           'USAGE',
           'Give one lock name, then -- and the command: redlatch run NAME -- COMMAND',

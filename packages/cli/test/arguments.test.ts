@@ -62,6 +62,7 @@ test.each([
   [['run', 'job', '--wait', '10', '--', 'true'], /--wait.*Give a unit/],
   [['run', 'job', 'echo', '--json'], /then -- and the command/],
   [['run', 'job', 'npm', 'test', '--', 'unit'], /then -- and the command/],
+  [['run', '--', 'echo', 'true'], /one lock name/],
   [['run', 'job', '--'], /missing required argument/],
   [['run', 'job', '--grace', '20s', '--', 'true'], /a third of --watchdog/],
   [['inspect', ''], /name/],

@@ -1,5 +1,6 @@
 import type * as Adapter from '@redlatch/ioredis';
-import { Cluster, Redis } from 'ioredis';
+// Early releases of ioredis 5 have no named export for Redis.
+import Redis, { Cluster } from 'ioredis';
 import { RECONNECT_MS, serverNameOf, type Connection, type Server, type Target } from './driver.js';
 import { addressOf } from './endpoint.js';
 
