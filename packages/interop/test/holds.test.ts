@@ -1,13 +1,9 @@
 import { startCluster, waitFor } from '@redlatch/testing';
-import { LockConflictError, LockError, LockLostError, LockNotHeldError, LockTimeoutError } from 'redlatch';
-import { expectTurnsBeside } from './support/checks.js';
+import { LockConflictError, LockLostError, LockNotHeldError, LockTimeoutError } from 'redlatch';
 import { ADAPTERS, connect } from './support/connect.cjs';
-import { figures } from './support/figures.js';
-import { FOREVER_MS, Peer } from './support/peer.js';
+import { FOREVER_MS } from './support/peer.js';
 import VERSIONS from './support/redisson-versions.json';
 import { useSite } from './support/site.js';
-
-const record = figures();
 
 describe.each(VERSIONS)('beside Redisson %s', (version) => {
   const site = useSite(version);
@@ -69,19 +65,22 @@ describe.each(VERSIONS)('beside Redisson %s', (version) => {
         expect(await inJava(library).tryLock()).toBe(true);
       });
 
-      test.each(['unlock', 'forceUnlock'])('a resent %s spares the Java holder that came next', async (method) => {
-        const forced = method === 'forceUnlock';
-        const hold = forced ? void (await inJava(library).lock(FOREVER_MS)) : await get().lock();
-        const dropped = site.link.dropNextReply('.release').then(() => site.link.swallow());
-        const released = hold ? hold.unlock() : get().forceUnlock();
-        await dropped;
-        // Java takes it under the same id as before. A simple lock relies on each token being new.
-        const next = forced && library === 'jedis' ? inJava('spring') : inJava(library);
-        await next.lock(FOREVER_MS);
-        site.link.heal();
-        expect(await released).toBe(forced || undefined);
-        await next.unlock();
-      });
+      test.each(['unlock', 'forceUnlock'])(
+        'a resent %s spares the Java holder that came next',
+        async (method) => {
+          const forced = method === 'forceUnlock';
+          const hold = forced ? void (await inJava(library).lock(FOREVER_MS)) : await get().lock();
+          const dropped = site.link.dropNextReply('.release').then(() => site.link.swallow());
+          const released = hold ? hold.unlock() : get().forceUnlock();
+          await dropped;
+          // Java takes it under the same id as before. A simple lock relies on each token being new.
+          const next = forced && library === 'jedis' ? inJava('spring') : inJava(library);
+          await next.lock(FOREVER_MS);
+          site.link.heal();
+          expect(await released).toBe(forced || undefined);
+          await next.unlock();
+        },
+      );
     });
 
     test('a resent acquire draws one token, and re-entry in Node draws none', async () => {
@@ -139,32 +138,21 @@ describe.each(VERSIONS)('beside Redisson %s', (version) => {
       await inJava('jedis').unlock();
     });
   });
-
-  // From this far, Java always loses a race for the lock: it gets in only if Node stands aside.
-  test.each([
-    ['redisson', 1],
-    ['redisson', 16],
-    ['owned', 1],
-    ['owned', 16],
-  ])('a busy process (%s lock, %i tasks) lets in a Java waiter that is 20 ms away', async (library, tasks) => {
-    const node = Peer.node({ adapter: 'ioredis', urls: [site.server.url] });
-    site.javaLink.delay(10);
-    const waits = await expectTurnsBeside(node.lock(library, site.name), tasks, inJava()).finally(() => node.kill());
-    record(`Java, 20 ms away, waits beside ${tasks} busy Node tasks (${library})`, ...waits);
-  });
 });
 
-test.each(ADAPTERS)('on a Cluster, a name with a stray brace fails only its own fenced call (%s)', async (adapter) => {
-  await using cluster = await startCluster();
-  const { locks, close } = await connect({ adapter, urls: [cluster.servers[0].url], cluster: true });
-  for (const name of ['a{b', 'a}b', 'a{}b']) {
-    const [fenced, plain] = await Promise.allSettled([
-      locks.getRedissonLock(name, { fenced: true }).tryLock(),
-      locks.getRedissonLock(name).withLock(() => 'done'),
-    ]);
-    console.log(fenced, plain);
-    expect(fenced).toEqual({ status: 'rejected', reason: expect.any(LockError) });
-    expect(plain).toEqual({ status: 'fulfilled', value: 'done' });
-  }
-  await close();
-});
+test.each(ADAPTERS)(
+  'on a Cluster, a name with a stray brace fails only its own fenced call (%s)',
+  async (adapter) => {
+    await using cluster = await startCluster();
+    const { locks, close } = await connect({ adapter, urls: [cluster.servers[0].url], cluster: true });
+    for (const name of ['a{b', 'a}b', 'a{}b']) {
+      const [fenced, plain] = await Promise.allSettled([
+        locks.getRedissonLock(name, { fenced: true }).tryLock(),
+        locks.getRedissonLock(name).withLock(() => 'done'),
+      ]);
+      expect(fenced).toMatchObject({ reason: { message: expect.stringContaining('CROSSSLOT') } });
+      expect(plain).toEqual({ status: 'fulfilled', value: 'done' });
+    }
+    await close();
+  },
+);

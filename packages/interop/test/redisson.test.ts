@@ -46,7 +46,8 @@ describe.each([
     afterAll(() => Promise.all([java, ...nodes].map((peer) => peer.kill())));
 
     /** Each Node peer with a fresh name of each shape. */
-    const pairings = () => nodes.flatMap((node) => Object.values(NAMES).map((fresh) => ({ node, name: fresh() })));
+    const pairings = () =>
+      nodes.flatMap((node) => Object.values(NAMES).map((fresh) => ({ node, name: fresh() })));
 
     describe.each(ADAPTERS.flatMap((adapter) => Object.keys(NAMES).map((shape) => [adapter, shape])))(
       'and %s, with a %s name',
@@ -95,12 +96,17 @@ describe.each([
         }
 
         const nobodyListens = () =>
-          waitFor(async () => (await listeners(name, 'NUMSUB')) + (await listeners(name, 'SHARDNUMSUB')) === 0);
+          waitFor(
+            async () => (await listeners(name, 'NUMSUB')) + (await listeners(name, 'SHARDNUMSUB')) === 0,
+          );
 
         test('each side excludes the other', () => expectExclusion(inJava, inNode));
 
         test('each side sees the lock and the lease of the other', async () => {
-          for (const [holder, viewer] of [[inJava, inNode], [inNode, inJava]]) {
+          for (const [holder, viewer] of [
+            [inJava, inNode],
+            [inNode, inJava],
+          ]) {
             await holder.lock(FOREVER_MS);
             expect(await viewer.isLocked()).toBe(true);
             expect(Math.ceil((await viewer.remainTimeToLive()) / 60_000)).toBe(FOREVER_MS / 60_000);
@@ -139,7 +145,9 @@ describe.each([
           expect([await inJava.forceUnlock(), await inJava.forceUnlock()]).toEqual([true, false]);
           await inJava.lock(FOREVER_MS);
           await expect(inNode.unlock()).rejects.toThrow('LockLostError');
-          expect(await wakeNode(async () => expect(await inJava.forceUnlock()).toBe(true))).not.toBe(Infinity);
+          expect(await wakeNode(async () => expect(await inJava.forceUnlock()).toBe(true))).not.toBe(
+            Infinity,
+          );
         });
 
         if (!cluster && adapter === ADAPTERS[0] && shape === 'plain') {
@@ -155,14 +163,22 @@ describe.each([
       'Java and Node lose no update and share one token sequence, with a %s name',
       async (shape) => {
         const name = NAMES[shape]();
-        const turns = await expectNoLostUpdate([java, ...nodes].map((peer) => peer.lock('fenced', name)), 25, 5);
+        const turns = await expectNoLostUpdate(
+          [java, ...nodes].map((peer) => peer.lock('fenced', name)),
+          25,
+          5,
+        );
         expect(turns.map(([, token]) => token)).toEqual(turns.map(([value]) => value));
       },
     );
 
     test('Java and Node lose no update under the lock without tokens', async () => {
       const name = NAMES.plain();
-      await expectNoLostUpdate([java, ...nodes].map((peer) => peer.lock('redisson', name)), 25, 5);
+      await expectNoLostUpdate(
+        [java, ...nodes].map((peer) => peer.lock('redisson', name)),
+        25,
+        5,
+      );
     });
 
     test("each side's watchdog holds the other off", async () => {
@@ -170,13 +186,19 @@ describe.each([
         ...pairings().map(({ node, name }) => [node, java].map((peer) => peer.lock('redisson', name))),
         ...pairings().map(({ node, name }) => [java, node].map((peer) => peer.lock('redisson', name))),
       ];
-      await Promise.all(duels.map(([holder, rival]) => holder.lock().then(() => expectKeptFrom(holder, rival))));
+      await Promise.all(
+        duels.map(([holder, rival]) => holder.lock().then(() => expectKeptFrom(holder, rival))),
+      );
     });
 
     test.each([1, 16])('a Node process that is busy with %i tasks lets Java in', async (tasks) => {
       for (const node of nodes) {
         const name = NAMES.plain();
-        const waits = await expectTurnsBeside(node.lock('redisson', name), tasks, java.lock('redisson', name));
+        const waits = await expectTurnsBeside(
+          node.lock('redisson', name),
+          tasks,
+          java.lock('redisson', name),
+        );
         record(`Java waits beside ${tasks} busy Node tasks`, ...waits);
       }
     });
@@ -196,9 +218,15 @@ describe.each([
           await waiter.lock('redisson', name).unlock();
         }
       }
-      await kill(nodes, pairings().map(({ node, name }) => outlive(node, java, name)));
+      await kill(
+        nodes,
+        pairings().map(({ node, name }) => outlive(node, java, name)),
+      );
       nodes = ADAPTERS.map(nodePeer);
-      await kill([java], pairings().map(({ node, name }) => outlive(java, node, name)));
+      await kill(
+        [java],
+        pairings().map(({ node, name }) => outlive(java, node, name)),
+      );
     });
   });
 });

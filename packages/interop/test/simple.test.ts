@@ -23,7 +23,8 @@ describe.each([
   let java: Peer | undefined;
   const nodePeer = (adapter: string) =>
     Peer.node({ adapter, cluster, urls: servers.slice(0, count).map(({ url }) => url) });
-  const theirs = (library: string, key: string) => (IN_JAVA.includes(library) ? java! : node).lock(library, key);
+  const theirs = (library: string, key: string) =>
+    (IN_JAVA.includes(library) ? java! : node).lock(library, key);
 
   /** Runs `check` at once for each adapter against each library, on keys of their own. */
   function againstAll(check: (peer: Peer, library: string, key: string) => Promise<unknown>) {
@@ -52,7 +53,11 @@ describe.each([
 
     test('lose no update', async () => {
       const key = freshKey();
-      await expectNoLostUpdate([...ours.map((peer) => peer.lock('simple', key)), theirs(library, key)], 15, 20);
+      await expectNoLostUpdate(
+        [...ours.map((peer) => peer.lock('simple', key)), theirs(library, key)],
+        15,
+        20,
+      );
     });
   });
 
@@ -90,7 +95,8 @@ describe.each([
     const keys = libraries.map(freshKey);
     const [victim, survivor] = ours;
     await Promise.all(keys.map((key) => victim.lock('simple', key).lock()));
-    for (const [index, key] of keys.entries()) expect(await theirs(libraries[index], key).tryLock()).toBe(false);
+    for (const [index, key] of keys.entries())
+      expect(await theirs(libraries[index], key).tryLock()).toBe(false);
     await victim.kill();
     await Promise.all(keys.map((key, index) => theirs(libraries[index], key).lock(3000)));
     await Promise.all([node.kill(), java?.kill()]);

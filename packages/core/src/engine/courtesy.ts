@@ -1,19 +1,64 @@
 import type { Target } from '../kinds.js';
 import type { Reply } from '../store/replies.js';
+import { now } from './clock.js';
 import type { Wakeups } from './wakeups.js';
 
-/** Long enough for a woken Java waiter to reach Redis. */
+/** Long enough for a woken Java waiter nearby to reach Redis. */
 const HEAD_START_MS = 5;
-const MAX_STREAK_MS = 250;
+/** Long enough for one in another region, or on a busy machine. */
+const LONG_HEAD_START_MS = 50;
+const MAX_STREAK_MS = 500;
+/** Each millisecond that a process leaves a lock alone makes up for this many in which it kept it. */
+const REST_WEIGHT = 10;
+const STREAKS_PER_GENERATION = 1024;
+
+interface Streak {
+  readonly lengthMs: number;
+  /** When the process was free to take the lock again. */
+  readonly until: number;
+}
+
+/** The streaks of the keys released last. They outlive a lane, which a task that loops alone makes anew each turn. */
+class Streaks {
+  private recent = new Map<string, Streak>();
+  private older = new Map<string, Streak>();
+
+  /** How long the process has kept `key`, given that it has done so without a break from `start` to `time`. */
+  lengthOf(key: string, start: number, time: number): number {
+    const last = this.recent.get(key) ?? this.older.get(key);
+    if (!last) return time - start;
+    const restMs = Math.max(start - last.until, 0);
+    return Math.max(last.lengthMs - REST_WEIGHT * restMs, 0) + time - Math.max(start, last.until);
+  }
+
+  set(key: string, streak: Streak): void {
+    if (this.recent.set(key, streak).size < STREAKS_PER_GENERATION) return;
+    this.older = this.recent;
+    this.recent = new Map();
+  }
+}
+
+const streaksByClient = new WeakMap<Wakeups, Streaks>();
 
 /**
  * Locks of other libraries have no queue, so a busy process would take one back before anybody else could.
  * Returns how long to stand aside after a release.
  */
-export function courtesyMs(target: Target, release: Reply, streakMs: number, wakeups: Wakeups): number {
-  const { retryMs, channel = '' } = target;
-  if (retryMs !== undefined) return streakMs > Math.max(MAX_STREAK_MS, 10 * retryMs) ? 1.5 * retryMs : 0;
-  const othersListen = release.type === 'ok' && release.value > (wakeups.hears(channel) ? 1 : 0);
-  // In a Cluster, listeners on other nodes go uncounted.
-  return othersListen || streakMs > MAX_STREAK_MS ? HEAD_START_MS : 0;
+export function courtesyMs(target: Target, release: Reply, unbrokenMs: number, wakeups: Wakeups): number {
+  const { key, retryMs, channel = '' } = target;
+  let streaks = streaksByClient.get(wakeups);
+  if (!streaks) streaksByClient.set(wakeups, (streaks = new Streaks()));
+  const time = now();
+  const lengthMs = streaks.lengthOf(key, time - unbrokenMs, time);
+  const overdue = lengthMs > Math.max(MAX_STREAK_MS, 10 * (retryMs ?? 0));
+  const listeners = release.type === 'ok' ? release.value : 0;
+
+  let pauseMs = 0;
+  // Pollers cannot be seen, and in a Cluster the count of listeners may be short.
+  if (overdue && retryMs !== undefined) pauseMs = 1.5 * retryMs;
+  else if (overdue) pauseMs = listeners > 0 ? LONG_HEAD_START_MS : HEAD_START_MS;
+  else if (listeners > (wakeups.hears(channel) ? 1 : 0)) pauseMs = HEAD_START_MS;
+
+  streaks.set(key, { lengthMs: overdue ? 0 : lengthMs, until: time + pauseMs });
+  return pauseMs;
 }

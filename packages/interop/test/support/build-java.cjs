@@ -4,9 +4,13 @@ const versions = require('./redisson-versions.json');
 
 module.exports = () => {
   for (const version of versions) {
-    execFileSync('mvn', ['-B', '-q', `-Dredisson.version=${version}`, 'compile', 'dependency:build-classpath'], {
-      cwd: join(__dirname, '../../java'),
-      stdio: 'inherit',
-    });
+    execFileSync(
+      'mvn',
+      ['-B', '-q', `-Dredisson.version=${version}`, 'compile', 'dependency:build-classpath'],
+      {
+        cwd: join(__dirname, '../../java'),
+        stdio: 'inherit',
+      },
+    );
   }
 };

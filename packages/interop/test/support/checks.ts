@@ -23,7 +23,11 @@ export async function expectKeptFrom(holder: RemoteLock, rival: RemoteLock): Pro
 }
 
 /** Lets every lock's process count until each has had `least` turns. Returns the turns in order. */
-export async function expectNoLostUpdate(locks: RemoteLock[], least: number, restMs: number): Promise<Turn[]> {
+export async function expectNoLostUpdate(
+  locks: RemoteLock[],
+  least: number,
+  restMs: number,
+): Promise<Turn[]> {
   await Promise.all(locks.map((lock) => lock.churn({ tasks: 2, holdMs: 1, restMs })));
   const slowest = async () => Math.min(...(await Promise.all(locks.map((lock) => lock.turns()))));
   const progress = waitFor(async () => (await slowest()) >= least, { timeoutMs: 60_000 });
@@ -35,7 +39,11 @@ export async function expectNoLostUpdate(locks: RemoteLock[], least: number, res
 }
 
 /** `busy` asks for the lock again the moment it has let go. Returns how long each of `rival`'s turns took to come. */
-export async function expectTurnsBeside(busy: RemoteLock, tasks: number, rival: RemoteLock): Promise<number[]> {
+export async function expectTurnsBeside(
+  busy: RemoteLock,
+  tasks: number,
+  rival: RemoteLock,
+): Promise<number[]> {
   const waits: number[] = [];
   await busy.churn({ tasks, holdMs: 20 });
   try {

@@ -26,7 +26,9 @@ exports.connect = async ({ adapter, urls, cluster, watchdogMs }) => {
   const connections = await Promise.all(urls.map((url) => drivers[adapter](url, cluster)));
   const nodes = connections.map((connection) => connection.adapter);
   const locks =
-    nodes.length > 1 ? createRedlockClient({ nodes, watchdogMs }) : createLockClient({ redis: nodes[0], watchdogMs });
+    nodes.length > 1
+      ? createRedlockClient({ nodes, watchdogMs })
+      : createLockClient({ redis: nodes[0], watchdogMs });
   const close = async () => {
     await locks.close();
     for (const connection of connections) connection.close();

@@ -36,7 +36,8 @@ module.exports = ({ locks, clients }, watchdogMs) => ({
 
   'redlock 4': (key) => ({
     lock: (leaseMs) => new Redlock4(clients, { retryCount: -1 }).lock(key, leaseMs || DEFAULT_LEASE_MS),
-    tryLock: () => new Redlock4(clients, { retryCount: 0 }).lock(key, DEFAULT_LEASE_MS).catch(nullIf(Redlock4.LockError)),
+    tryLock: () =>
+      new Redlock4(clients, { retryCount: 0 }).lock(key, DEFAULT_LEASE_MS).catch(nullIf(Redlock4.LockError)),
   }),
 
   'redlock 5': (key) => {
@@ -44,14 +45,18 @@ module.exports = ({ locks, clients }, watchdogMs) => ({
       const lock = await new Redlock5(clients, { retryCount }).acquire([key], leaseMs || DEFAULT_LEASE_MS);
       return { unlock: () => lock.release() };
     };
-    return { lock: (leaseMs) => acquire(leaseMs, -1), tryLock: () => acquire(0, 0).catch(nullIf(ExecutionError)) };
+    return {
+      lock: (leaseMs) => acquire(leaseMs, -1),
+      tryLock: () => acquire(0, 0).catch(nullIf(ExecutionError)),
+    };
   },
 
   'redis-semaphore': (key) => {
     // The package puts this prefix back.
     const name = key.replace(/^mutex:/, '');
     return semaphore(
-      (options) => (clients.length > 1 ? new RedlockMutex(clients, name, options) : new Mutex(clients[0], name, options)),
+      (options) =>
+        clients.length > 1 ? new RedlockMutex(clients, name, options) : new Mutex(clients[0], name, options),
       watchdogMs,
     );
   },

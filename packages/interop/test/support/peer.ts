@@ -51,7 +51,8 @@ export class Peer {
   }
 
   lock(library: string, name: string) {
-    const ask = <T = void>(verb: string, ...numbers: number[]) => this.ask<T>(verb, library, name, ...numbers);
+    const ask = <T = void>(verb: string, ...numbers: number[]) =>
+      this.ask<T>(verb, library, name, ...numbers);
     return {
       /** Resolves to the fencing token, or 0. Without a lease, the library renews the lock if it can. */
       lock: (leaseMs = 0) => ask<number>('lock', leaseMs),
@@ -84,7 +85,9 @@ export class Peer {
   private ask<T>(verb: string, library = '-', name = '-', ...numbers: number[]): Promise<T> {
     const reply = new Promise<T>((resolve, reject) => {
       const id = this.pending.length;
-      this.pending.push((outcome, text) => (outcome === 'ok' ? resolve(JSON.parse(text)) : reject(new Error(text))));
+      this.pending.push((outcome, text) =>
+        outcome === 'ok' ? resolve(JSON.parse(text)) : reject(new Error(text)),
+      );
       this.process.stdin.write(`${[id, verb, library, name, ...numbers].join('\t')}\n`);
       this.ended.then(() => reject(new Error(`The peer ended: ${this.stderr}`)), reject);
     });

@@ -22,7 +22,11 @@ export function useSite(version: string): Site & { open(adapter: string): Promis
   let close: (() => Promise<void>) | undefined;
   const site = {
     async open(adapter: string) {
-      ({ locks: site.locks, close } = await connect({ adapter, urls: [site.link.url], watchdogMs: WATCHDOG_MS }));
+      ({ locks: site.locks, close } = await connect({
+        adapter,
+        urls: [site.link.url],
+        watchdogMs: WATCHDOG_MS,
+      }));
     },
   } as ReturnType<typeof useSite>;
 
