@@ -9,6 +9,8 @@ export const RECEIPT = 2;
 export const CONFIRM = 4;
 /** It takes Redisson's counter as a second key. */
 export const COUNTER = 8;
+/** Its caller need not wait for replicas, but it is sent again if they lack it. */
+export const FOLLOW_UP = 16;
 
 /** One operation of the script. */
 export interface Operation {

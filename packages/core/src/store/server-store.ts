@@ -1,6 +1,6 @@
 import type { RedisAdapter } from '../adapter.js';
 import type { Target } from '../kinds.js';
-import { CONFIRM, COUNTER, LEDGER, RECEIPT } from './batch.js';
+import { CONFIRM, COUNTER, FOLLOW_UP, LEDGER, RECEIPT } from './batch.js';
 import { Batcher, type ServerOptions, type StoreContext } from './batcher.js';
 import type { Claim } from './claim.js';
 import type { Shard } from './shard.js';
@@ -52,11 +52,13 @@ export class ServerStore implements Store {
   ): void {
     const { channel = '' } = target;
     const flags = (forced ? 'f' : '') + (channel !== '' && this.#adapter.topology === 'cluster' ? 's' : '');
+    // A replaced primary accepts a release, and the new one would keep the lock until its lease ends.
+    const needs = this.#adapter.topology === 'sentinel' ? RECEIPT | FOLLOW_UP : RECEIPT;
     this.send(
       target,
       `${target.kind.module}.release ${keepMs} 0 ${flags} ${channel}`,
       id,
-      RECEIPT,
+      needs,
       retryUntil,
       done,
     );
@@ -119,7 +121,8 @@ export class ServerStore implements Store {
   }
 
   heardAt(target: Target): number {
-    return this.shardOf(target).heardAt;
+    const { lastError, heardAt } = this.shardOf(target);
+    return lastError ? -Infinity : heardAt;
   }
 
   silence(target: Target): Error {

@@ -1,7 +1,7 @@
 import type { Confirmation } from '../adapter.js';
 import { now } from '../engine/clock.js';
 import type { Watchdog } from '../engine/watchdog.js';
-import { type Batch, CONFIRM, encode, type Envelope, type Operation } from './batch.js';
+import { type Batch, CONFIRM, encode, type Envelope, FOLLOW_UP, type Operation } from './batch.js';
 import type { ReplicaState, Replication } from './replication.js';
 import { decode, failed, isRefusal, type Reply } from './replies.js';
 import type { Runner } from './runner.js';
@@ -10,6 +10,8 @@ import type { Runner } from './runner.js';
 export const BATCH_SIZE = 64;
 const MAX_IN_FLIGHT = 64;
 const MAX_RETRY_DELAY_MS = 250;
+/** Long enough for Sentinel to name a new primary. */
+const FOLLOW_UP_MS = 5000;
 const MIGRATING = /TRYAGAIN|Too many Cluster redirections/;
 
 export interface ShardHost {
@@ -85,7 +87,7 @@ export class Shard {
     this.owedSince = Math.min(this.owedSince, time);
     const describe = replication.shouldAsk(this.replicas, time);
     const { keys, args, needs } = encode(batch, this.envelope, describe);
-    const awaited = needs & CONFIRM ? this.replicas.required : 0;
+    const awaited = needs & (CONFIRM | FOLLOW_UP) ? this.replicas.required : 0;
     const wait = this.replicas.confirming
       ? { replicas: awaited, timeoutMs: replication.options.replicaTimeoutMs }
       : undefined;
@@ -125,6 +127,16 @@ export class Shard {
           continue;
         }
         answer = doubt;
+      }
+      if (doubt && operation.needs & FOLLOW_UP && answer.type === 'ok') {
+        const retryUntil = Math.min(operation.retryUntil, now() + FOLLOW_UP_MS);
+        retries.push({
+          ...operation,
+          needs: operation.needs ^ FOLLOW_UP ^ CONFIRM,
+          retryUntil,
+          done: () => undefined,
+        });
+        this.backlog++;
       }
       this.settle(operation, answer, retries);
     }

@@ -27,7 +27,7 @@ export interface Store {
   inspect(target: Target, retryUntil: number, done: Done): void;
   /** May repeat keys. */
   scan(glob: string): AsyncIterable<string[]>;
-  /** When the server of `target` last answered anything. */
+  /** When the server of `target` last answered anything, unless it has failed since. */
   heardAt(target: Target): number;
   /** Why an answer is overdue. */
   silence(target: Target): Error;
