@@ -11,7 +11,7 @@ import {
 } from 'node:fs';
 import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { findRedis, waitFor } from '@redlatch/testing';
 
@@ -94,6 +94,13 @@ describe('finding Redis', () => {
     await expect(find({ REDLATCH_REDIS_BINARY: join(bin, 'typo') })).rejects.toThrow(
       'not an executable file',
     );
+  });
+
+  test("without micromamba, uses redis-memory-server's build of the pinned version", async () => {
+    const built = join(env.REDLATCH_CACHE_DIR, 'source/7.4.6/redis-server');
+    mkdirSync(dirname(built), { recursive: true });
+    writeFileSync(built, '');
+    expect(await find()).toBe(built);
   });
 
   test('runs a binary whose path has spaces', async () => {
