@@ -24,14 +24,23 @@ export async function aborted(signal: AbortSignal): Promise<void> {
   if (!signal.aborted) await once(signal, 'abort');
 }
 
-/** Races a timer on the same event loop, so a stall of the whole process delays both alike. */
+/**
+ * Races timers on the same event loop, so a stall of the whole process delays both alike. The last 50 ms are
+ * counted in steps, which one stall cannot use up at once.
+ */
 export function settlesWithin(promise: Promise<unknown>, ms: number): Promise<boolean> {
   return new Promise((resolve) => {
-    const timer = setTimeout(() => setImmediate(resolve, false), ms);
+    let timer: NodeJS.Timeout;
+    const countDown = (left: number): void => {
+      const step = left > 50 ? left - 50 : Math.min(left, 10);
+      if (left > 0) timer = setTimeout(countDown, step, left - step);
+      else setImmediate(resolve, false);
+    };
     const settled = (): void => {
       clearTimeout(timer);
       resolve(true);
     };
+    countDown(ms);
     promise.then(settled, settled);
   });
 }

@@ -1,7 +1,13 @@
 import { randomUUID } from 'node:crypto';
+import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startProxy, startRedis, type FaultProxy, type RedisServer } from '@redlatch/testing';
 import type { LockClient, RedisAdapter, ScriptCall } from 'redlatch';
+// Loaded now, since loading them on first use would block the event loop under running tests.
+import '@redlatch/ioredis';
+import '@redlatch/node-redis';
+import 'ioredis';
+import 'redis';
 import { Child } from './child.js';
 import { connect, createClient } from './open.cjs';
 
@@ -36,6 +42,8 @@ export class Scope {
   readonly prefix = `t${randomUUID().slice(0, 8)}`;
   /** A lock name that no other test uses, for kinds that live outside the prefix too. */
   readonly name = `n${randomUUID().slice(0, 8)}`;
+  /** The shortest watchdog lease of its clients. */
+  shortestLeaseMs = Infinity;
   private readonly cleanups: (() => unknown)[] = [];
 
   constructor(
@@ -78,6 +86,7 @@ export class Scope {
   async open({ via = this.servers, ...options }: ClientSpec = {}) {
     const connections = await Promise.all(via.map(({ url }) => this.connect(url)));
     const adapters = connections.map(({ adapter }) => adapter);
+    this.noteLease(options.watchdogMs);
     const locks = createClient(adapters, { prefix: this.prefix, ...options }) as LockClient;
     // A failed test may leave a callback running, which `close()` would await for ever.
     this.defer(() => Promise.race([locks.close(), sleep(5000, undefined, { ref: false })]));
@@ -89,6 +98,7 @@ export class Scope {
   }
 
   async spawn({ via = this.servers, ...options }: ClientSpec = {}): Promise<Child> {
+    this.noteLease(options.watchdogMs);
     const child = new Child();
     this.defer(() => child.kill());
     const urls = via.map(({ url }) => url);
@@ -112,6 +122,36 @@ export class Scope {
       for (const cleanup of this.cleanups) await cleanup();
     }
   }
+
+  private noteLease(watchdogMs = Infinity): void {
+    this.shortestLeaseMs = Math.min(this.shortestLeaseMs, watchdogMs);
+  }
+}
+
+/**
+ * Declares a concurrent test. A process that stalls rightly loses its short leases, so a failed run is repeated,
+ * twice at most, if the event loop was measured to stall for a third of one.
+ */
+export function scopedTest<S extends Scope>(
+  title: string,
+  newScope: () => Promise<S>,
+  body: (scope: S) => Promise<unknown>,
+): void {
+  test.concurrent(title, async () => {
+    for (let repeats = 0; ; repeats++) {
+      const scope = await newScope();
+      const delays = monitorEventLoopDelay({ resolution: 50 });
+      delays.enable();
+      try {
+        return await scope.run(() => body(scope));
+      } catch (error) {
+        await sleep(50);
+        if (repeats === 2 || delays.max / 1e6 < scope.shortestLeaseMs / 3) throw error;
+      } finally {
+        delays.disable();
+      }
+    }
+  });
 }
 
 /** Declares a concurrent test on each adapter. With `servers: 3`, its clients are Redlock clients. */
@@ -121,9 +161,6 @@ export function scenario(
   { servers = 1 } = {},
 ): void {
   for (const driver of DRIVERS) {
-    test.concurrent(`${title} (${driver})`, async () => {
-      const scope = new Scope(driver, await sharedServers(servers));
-      await scope.run(() => body(scope));
-    });
+    scopedTest(`${title} (${driver})`, async () => new Scope(driver, await sharedServers(servers)), body);
   }
 }

@@ -1,0 +1,181 @@
+import { LockError, LockLostError } from 'redlatch';
+import { aborted, expectRising, failureOf, gate, sleep, waitFor } from '../support/index.js';
+import { contract } from './kinds.js';
+
+contract('a fixed lease is not renewed: the holder is told, then a waiter enters', async (t) => {
+  const [lock, rival] = [await t.lock({ watchdogMs: 900 }), await t.rival()];
+  const asked = performance.now();
+  const hold = await lock.lock({ leaseMs: 1000, waitMs: 30_000 });
+  const { signal } = hold;
+  const next = await rival.lock({ waitMs: 15_000 });
+  expect([signal.aborted, hold.remainingMs]).toEqual([true, 0]);
+  expect(performance.now() - asked).toBeGreaterThan(990);
+  expect(signal.reason).toBeInstanceOf(LockLostError);
+  if (t.is('fenced')) expectRising([hold.fencingToken, next.fencingToken]);
+  await expect(hold.extend(60_000)).rejects.toThrow(LockLostError);
+  await expect(hold.unlock()).rejects.toThrow(LockLostError);
+  expect(await t.isFree()).toBe(false);
+  await next.unlock();
+});
+
+contract('withLock rejects when its lease ran out, though nobody else came', async (t) => {
+  const lock = await t.lock();
+  await expect(lock.withLock(() => sleep(600), { leaseMs: 500 })).rejects.toThrow(LockLostError);
+});
+
+contract('the watchdog renews about three times a lease; a long wait ends in a full lease', async (t) => {
+  const { locks, calls } = await t.open({ watchdogMs: 1500 });
+  const rival = await t.rival();
+  const hold = await t.lockOf(locks).lock();
+  const [since, sent] = [performance.now(), calls.length];
+  const waiting = rival.lock({ leaseMs: 3000, waitMs: 30_000 });
+  expect(await Promise.race([waiting, sleep(4500, 'still waiting')])).toBe('still waiting');
+  const leases = (performance.now() - since) / 1500;
+  expect(calls.length - sent).toBeLessThanOrEqual(leases * 4 + 1);
+  expect(hold.signal.aborted).toBe(false);
+  await hold.unlock();
+  expect((await waiting).remainingMs).toBeGreaterThan(1500);
+  expect(await rival.remainTimeToLive()).toBeGreaterThan(1000);
+});
+
+contract('extend lengthens a lease and never shortens it', async (t) => {
+  const lock = await t.lock();
+  const hold = await lock.lock({ leaseMs: 20_000 });
+  for (const ms of [120_000, 50]) {
+    await hold.extend(ms);
+    expect(hold.remainingMs).toBeGreaterThan(90_000);
+    expect(await lock.remainTimeToLive()).toBeGreaterThan(90_000);
+  }
+  await hold.unlock();
+  await expect(hold.extend(120_000)).rejects.toThrow(LockError);
+  expect(await t.isFree()).toBe(true);
+});
+
+contract('the watchdog does not cut back an extended lease', async (t) => {
+  const lock = await t.lock({ watchdogMs: 1500 });
+  const hold = await lock.lock();
+  await hold.extend(120_000);
+  await sleep(800);
+  expect(await lock.remainTimeToLive()).toBeGreaterThan(90_000);
+  expect(hold.remainingMs).toBeGreaterThan(90_000);
+});
+
+contract('extend does not bring back a deleted lock', async (t) => {
+  const hold = await (await t.lock()).lock({ leaseMs: 20_000 });
+  await t.erase();
+  await expect(hold.extend(60_000)).rejects.toThrow(LockLostError);
+  expect([hold.signal.aborted, hold.remainingMs]).toEqual([true, 0]);
+  expect(await t.isFree()).toBe(true);
+});
+
+contract('maxHoldMs lets go of a hung holder, and extend does not lift it', async (t) => {
+  const [lock, rival] = [await t.lock(), await t.rival()];
+  const [entered, finish] = [gate(), gate()];
+  let signal!: AbortSignal;
+  const hung = failureOf(
+    lock.withLock(
+      async (hold) => {
+        signal = hold.signal;
+        await hold.extend(120_000).finally(entered.open);
+        expect(hold.remainingMs).toBeLessThanOrEqual(1000);
+        await finish.opened;
+      },
+      { maxHoldMs: 1000 },
+    ),
+  );
+  await entered.opened;
+  const next = await rival.lock({ waitMs: 15_000 });
+  expect(signal.aborted).toBe(true);
+  finish.open();
+  expect(await hung).toBeInstanceOf(LockLostError);
+  await next.unlock();
+});
+
+contract(
+  'minHoldMs keeps the lock taken after unlock, for its own client too, and then frees it',
+  async (t) => {
+    const [locks, rival] = [await t.client(), await t.rival()];
+    const asked = performance.now();
+    await t.lockOf(locks).withLock(() => {}, { minHoldMs: 800 });
+    const entered = (lock: typeof rival) => lock.withLock(() => performance.now(), { waitMs: 15_000 });
+    for (const at of await Promise.all([entered(rival), entered(t.rivalOf(locks))])) {
+      expect(at - asked).toBeGreaterThan(790);
+    }
+  },
+);
+
+contract('minHoldMs outlasts the watchdog lease and the client, and does not delay unlock', async (t) => {
+  const locks = await t.client({ watchdogMs: 5000 });
+  await t.lockOf(locks).withLock(() => {}, { minHoldMs: 600_000 });
+  await locks.close();
+  expect(await t.isFree()).toBe(false);
+  expect(await (await t.lock()).remainTimeToLive()).toBeGreaterThan(500_000);
+});
+
+contract('a minHoldMs that has passed changes nothing', async (t) => {
+  await (await t.lock()).withLock(() => sleep(60), { minHoldMs: 20 });
+  expect(await t.isFree()).toBe(true);
+});
+
+contract('the next renewal notices a deleted lock, and does not recreate it', async (t) => {
+  const lock = await t.lock({ watchdogMs: 3000 });
+  const hold = await lock.lock();
+  const leaseEnds = performance.now() + hold.remainingMs;
+  await t.erase();
+  await aborted(hold.signal);
+  expect(performance.now()).toBeLessThan(leaseEnds - 100);
+  expect(hold.signal.reason).toBeInstanceOf(LockLostError);
+  expect(hold.remainingMs).toBe(0);
+  expect(await lock.isLocked()).toBe(false);
+});
+
+contract("a forced holder's renewal neither revives it nor touches the next lease", async (t) => {
+  const [lock, rival] = [await t.lock({ watchdogMs: 1500 }), await t.rival()];
+  const hold = await lock.lock();
+  await (await t.lock()).forceUnlock();
+  const next = await rival.lock({ leaseMs: 120_000 });
+  await aborted(hold.signal);
+  expect(await rival.remainTimeToLive()).toBeGreaterThan(90_000);
+  await next.unlock();
+  expect(await t.isFree()).toBe(true);
+});
+
+contract(
+  'an inner fixed lease neither shrinks the outer hold nor ends its renewal',
+  async (t) => {
+    const lock = await t.lock({ watchdogMs: 1500 });
+    await lock.withLock(async (outer) => {
+      await lock.withLock(() => {}, { leaseMs: 200 });
+      await sleep(1800);
+      expect(await t.isFree()).toBe(false);
+      expect(outer.signal.aborted).toBe(false);
+    });
+  },
+  { needs: ['reentrant'] },
+);
+
+contract(
+  'three 60 s holds and two unlocks leave about 60 s',
+  async (t) => {
+    const lock = t.lockOf(await t.client(), { owner: 'job' });
+    for (let count = 0; count < 3; count++) await lock.lock({ leaseMs: 60_000 });
+    await lock.unlock();
+    await lock.unlock();
+    const left = await lock.remainTimeToLive();
+    expect(left).toBeGreaterThan(45_000);
+    expect(left).toBeLessThanOrEqual(60_000);
+  },
+  { needs: ['reentrant'] },
+);
+
+contract(
+  'an inner watchdog hold does not leave an outer fixed lease renewed for ever',
+  async (t) => {
+    const lock = t.lockOf(await t.client({ watchdogMs: 1000 }), { owner: 'job' });
+    const outer = await lock.lock({ leaseMs: 1000 });
+    await (await lock.lock()).unlock();
+    await waitFor(() => outer.signal.aborted);
+    await t.untilFree();
+  },
+  { needs: ['reentrant'] },
+);

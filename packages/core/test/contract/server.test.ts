@@ -1,0 +1,204 @@
+import type { EventEmitter } from 'node:events';
+import {
+  LockClosedError,
+  LockConfigError,
+  LockConflictError,
+  LockLostError,
+  type LockOptions,
+} from 'redlatch';
+import {
+  aborted,
+  contention,
+  expectRising,
+  failureOf,
+  gate,
+  getters,
+  settlesWithin,
+  sleep,
+  times,
+  waitFor,
+} from '../support/index.js';
+import { contract } from './kinds.js';
+
+contract('a flushed script cache goes unnoticed between any two calls', async (t) => {
+  await t.ownServers();
+  const [locks, rival] = [await t.client(), await t.rival()];
+  const lock = t.lockOf(locks);
+  const flushed = <T>(call: () => Promise<T>) => t.command('SCRIPT', 'FLUSH').then(call);
+  const held = await flushed(() => rival.lock());
+  const waiting = flushed(() => lock.lock());
+  await contention(locks);
+  await flushed(() => held.unlock());
+  const hold = await waiting;
+  await flushed(() => hold.extend(60_000));
+  expect(await flushed(() => lock.isLocked())).toBe(true);
+  await flushed(() => hold.unlock());
+  expect(await flushed(() => lock.forceUnlock())).toBe(false);
+});
+
+contract('after a restart without data the old hold is lost, and a new one is renewed', async (t) => {
+  const servers = await t.ownServers();
+  const lock = await t.lock({ watchdogMs: 1500 });
+  const old = await lock.lock();
+  await Promise.all(servers.map((server) => server.restart({ keepData: false })));
+  await aborted(old.signal);
+  await expect(old.unlock()).rejects.toThrow(LockLostError);
+  const fresh = await lock.lock({ waitMs: 45_000 });
+  if (t.is('fenced')) expectRising([old.fencingToken, fresh.fencingToken]);
+  await sleep(1800);
+  expect(await lock.isLocked()).toBe(true);
+  await fresh.unlock();
+});
+
+contract('an ACL refusal fails at once, with its cause', async (t) => {
+  const lock = await t.lock({ via: await t.user('~*', '&*', '+@all', '-@scripting') });
+  const failure = failureOf(lock.lock());
+  expect(await settlesWithin(failure, 10_000)).toBe(true);
+  expect(await failure).toMatchObject({
+    code: 'LOCK_UNAVAILABLE',
+    message: expect.stringContaining('NOPERM'),
+  });
+  expect((await failure).cause).toBeDefined();
+});
+
+contract("data in a lock's key fails only that call, and is left untouched", async (t) => {
+  const locks = await t.client();
+  const bad = t.lockOf(locks);
+  const key = await bad.withLock(() => t.keyOf(bad));
+  await waitFor(async () => !(await t.command('EXISTS', key)).includes(1));
+  await t.command('RPUSH', key, 'data');
+  const neighbour = (index: number) => t.lockOf(locks, {}, `${t.prefix}-${index}`).withLock(() => index);
+  const [before, error, after] = await Promise.all([neighbour(0), failureOf(bad.lock()), neighbour(1)]);
+  expect([before, after]).toEqual([0, 1]);
+  expect(error).toMatchObject({ name: 'LockConflictError', code: 'LOCK_CONFLICT' });
+  await bad.forceUnlock().catch((refusal: unknown) => expect(refusal).toBeInstanceOf(LockConflictError));
+  expect(await t.command('LRANGE', key, '0', '-1')).toEqual(t.servers.map(() => ['data']));
+  expect(await t.command('PTTL', key)).toEqual(t.servers.map(() => -1));
+});
+
+contract('an overwritten key costs only its own hold in a renewal batch', async (t) => {
+  const locks = await t.client({ watchdogMs: 1500 });
+  const names = [`${t.prefix}-0`, t.name, `${t.prefix}-1`];
+  const [first, bad, last] = await Promise.all(names.map((name) => t.lockOf(locks, {}, name).lock()));
+  const key = await t.keyOf(bad);
+  await t.command('EVAL', 'redis.call("DEL", KEYS[1]) return redis.call("RPUSH", KEYS[1], "data")', '1', key);
+  await Promise.all([aborted(bad.signal), sleep(1800)]);
+  await Promise.all([first.unlock(), last.unlock()]);
+  expect(await t.command('PTTL', key)).toEqual(t.servers.map(() => -1));
+});
+
+contract(
+  'a data key of the same name lives beside the lock, and prefixes are separate',
+  async (t) => {
+    await t.command('SET', t.name, 'data');
+    await (
+      await t.lock()
+    ).withLock(async () => {
+      expect(await (await t.rival({ prefix: `${t.prefix}x` })).tryLock()).not.toBeNull();
+    });
+    expect(await t.command('GET', t.name)).toEqual(t.servers.map(() => 'data'));
+  },
+  { needs: ['native'] },
+);
+
+contract('one name used as two kinds never has two silent holders', async (t) => {
+  const [lock, others] = [await t.lock(), await t.client()];
+  await lock.lock();
+  const redlock = t.servers.length > 1;
+  const native = redlock
+    ? ['lock', 'write', 'read', 'multi']
+    : ['lock', 'fair', 'write', 'read', 'semaphore', 'multi'];
+  for (const kind of t.is('native') ? native : ['simple', 'redisson']) {
+    if (kind === t.target.kind && !t.is('exclusive')) continue;
+    const other = getters[kind](others, t.kind.id === 'multi' ? t.name : lock.name);
+    const outcome = await other.tryLock().then(
+      (hold: unknown) => (hold ? 'granted' : 'busy'),
+      (error: Error) => error.name,
+    );
+    expect(`${kind}: ${outcome}`).toMatch(/: (busy|LockConflictError)$/);
+  }
+});
+
+contract('no key outlasts the names that were used', async (t) => {
+  const locks = await t.client();
+  const use = (index: number) => t.lockOf(locks, {}, `${t.name}-${index}`).withLock(() => {});
+  await times(40, (index) => Promise.all([use(index), use(index)]));
+  await t.lockOf(locks).lock({ leaseMs: 300 });
+  await waitFor(async () => {
+    const keys = [...(await t.keys()), ...(await t.keys(`*${t.name}*`))];
+    const lives = await Promise.all(keys.map((key) => t.command('PTTL', key) as Promise<number[]>));
+    const lasting = keys.filter((_, index) => lives[index].some((ms) => ms === -1 || ms > 20_000));
+    return lasting.every((key) => key.includes('ledger')) && lasting.length <= 16;
+  });
+});
+
+contract("close ends its connections and listeners, and leaves the user's client usable", async (t) => {
+  const { locks, connections } = await t.open({ via: await t.user('~*', '&*', '+@all') });
+  const emitters = connections.map(({ raw }) => raw as unknown as EventEmitter);
+  const listeners = () =>
+    emitters.map((raw) => raw.eventNames().map((name) => [name, raw.listenerCount(name)]));
+  const connected = async () =>
+    (await t.command('CLIENT', 'LIST')).join().split(`user=${t.prefix}`).length - 1;
+  const before = listeners();
+  const held = await (await t.rival()).lock();
+  const waiting = t.lockOf(locks).withLock(() => {});
+  await contention(locks);
+  if (t.is('woken')) await waitFor(async () => (await connected()) > connections.length);
+  await held.unlock();
+  await waiting;
+  await locks.close();
+  await waitFor(async () => (await connected()) === connections.length);
+  expect(listeners()).toEqual(before);
+  for (const { raw } of connections) expect(await raw.ping()).toBe('PONG');
+});
+
+contract('close rejects waiters, lets a callback finish, then aborts and releases the rest', async (t) => {
+  const [locks, others] = [await t.client(), await t.client()];
+  const [running, bare, busy] = ['', 'b', 'c'].map((suffix) => t.lockOf(locks, {}, t.name + suffix));
+  await t.rivalOf(others, {}, `${t.name}c`).lock();
+  const hold = await bare.lock();
+  const [entered, finish] = [gate(), gate()];
+  const callback = running.withLock(() => (entered.open(), finish.opened.then(() => 'finished')));
+  await entered.opened;
+  const waiter = failureOf(busy.lock());
+  await contention(locks);
+
+  const closing = locks.close();
+  expect(await waiter).toMatchObject({ name: 'LockClosedError', code: 'LOCK_CLOSED' });
+  await expect(busy.tryLock()).rejects.toThrow(LockClosedError);
+  expect(await t.isFree()).toBe(false);
+  expect([await settlesWithin(closing, 50), hold.signal.aborted]).toEqual([false, false]);
+  finish.open();
+  expect(await callback).toBe('finished');
+  await closing;
+  expect([hold.signal.aborted, hold.remainingMs]).toEqual([true, 0]);
+  expect(await t.isFree()).toBe(true);
+  expect(await t.rivalOf(others, {}, `${t.name}b`).tryLock()).not.toBeNull();
+});
+
+contract('bad names and options are refused before anything is written', async (t) => {
+  const locks = await t.client();
+  for (const name of ['', 'x'.repeat(1025), '\ud800']) {
+    expect(() => t.lockOf(locks, {}, name)).toThrow(LockConfigError);
+  }
+  for (const options of [{ owner: '' }, { owner: 7 }, { ownr: 'job' }]) {
+    expect(() => t.lockOf(locks, options as object)).toThrow(LockConfigError);
+  }
+  const lock = t.lockOf(locks);
+  for (const options of [
+    { waitMs: -1 },
+    { leaseMs: NaN },
+    { maxHoldMs: 2 ** 31 },
+    { timeout: 5 },
+  ] as LockOptions[]) {
+    await expect(lock.lock(options)).rejects.toThrow(LockConfigError);
+    await expect(lock.tryLock(options)).rejects.toThrow(LockConfigError);
+    await expect(lock.withLock(() => {}, options)).rejects.toThrow(LockConfigError);
+  }
+  await expect(lock.withLock(undefined as never)).rejects.toThrow(LockConfigError);
+  expect(await t.keys(`*${t.name}*`)).toEqual([]);
+  const hold = await lock.lock();
+  for (const ms of [-1, NaN, Infinity, '5'])
+    await expect(hold.extend(ms as number)).rejects.toThrow(LockConfigError);
+  await hold.unlock();
+});
