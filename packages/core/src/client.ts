@@ -148,6 +148,13 @@ class Client extends QuorumClient implements api.LockClient {
 
   getRedissonLock(name: string, options: api.OwnerOptions & { fenced?: boolean } = {}): api.Lock {
     const checked = parse(schemas.redisson, options, 'The options', checkName(name));
+    if (this.#engine.store.keyPrefix !== '') {
+      const problem =
+        "the Redis client has a keyPrefix, which would not reach the names of Redisson's channel and counter";
+      throw new LockConfigError(`${problem}. Use a client without one, and put the prefix in the name.`, {
+        lockName: name,
+      });
+    }
     return new SingleLock(this.#engine, redissonTarget(name, checked.fenced), this.#factory.owner(checked));
   }
 }

@@ -27,6 +27,7 @@ export class Lane extends Alarm {
   local: Chain<Waiter> | undefined = undefined;
   /** The one gated caller that contends or holds, or a pause that gives other processes their chance. */
   private gate: Waiter | Grant | 'pause' | undefined = undefined;
+  private pauseMs = 0;
   private busy: Busy | undefined = undefined;
   private error: Error | undefined = undefined;
   /** Since when Redis has owed this lane a useful answer. */
@@ -50,14 +51,19 @@ export class Lane extends Alarm {
   }
 
   add(waiter: Waiter, gated: boolean): void {
-    if (gated && this.gate) {
+    if (gated && this.gate && (this.gate !== 'pause' || this.holdsBack(waiter))) {
       (this.local ??= new Chain()).push(waiter);
       if (this.position < 0) this.pollWithin(POLL_MS);
       waiter.noteContention();
     } else {
-      if (gated) this.gate = waiter;
+      if (gated) this.gate ??= waiter;
       this.contend(waiter, now());
     }
+  }
+
+  /** A pause spares callers whose wait it would use up, since the lock may well be free. */
+  holdsBack({ claim, terms }: Waiter): boolean {
+    return this.gate === 'pause' && claim.intent === 'wait' && terms.waitMs > 2 * this.pauseMs;
   }
 
   private contend(waiter: Waiter, time: number): void {
@@ -94,7 +100,12 @@ export class Lane extends Alarm {
 
   won(waiter: Waiter, grant: Grant, polled: boolean): void {
     const { gate } = this;
-    if (gate === waiter) this.gate = grant;
+    // A named owner does not queue at the gate, but must stand aside for Java like any other caller.
+    if (
+      gate === waiter ||
+      (!gate && this.target.kind.module === 'redisson' && waiter.claim.intent === 'wait')
+    )
+      this.gate = grant;
     this.heard();
     this.backoffMs = FIRST_BACKOFF_MS;
     // If the message for this waiter was missed, so may the next one's have been.
@@ -110,7 +121,7 @@ export class Lane extends Alarm {
       this.hasStale = true;
     }
     this.heard(busy);
-    this.streakStart = now();
+    if (!this.grant) this.streakStart = now();
     const { retryMs } = this.target;
     if (retryMs !== undefined) this.pollWithin(Math.min(busy.retryMs + 1, retryMs * (0.5 + Math.random())));
     else this.pollWithin(Math.min(busy.retryMs + 1, this.listen() && !busy.split ? POLL_MS : this.backoffMs));
@@ -163,15 +174,18 @@ export class Lane extends Alarm {
       return undefined;
     }
     this.gate = 'pause';
+    this.pauseMs = 0;
     return (reply) => {
-      const pauseMs = courtesyMs(this.target, reply, now() - this.streakStart, this.engine.wakeups);
-      if (pauseMs === 0) {
-        this.open();
-        return;
-      }
-      this.streakStart = now() + pauseMs;
-      this.engine.watchdog.after(pauseMs, () => this.open());
+      this.pauseMs = courtesyMs(this.target, reply, now() - this.streakStart, this.engine.wakeups);
+      if (this.pauseMs === 0) this.resume();
+      else this.engine.watchdog.after(this.pauseMs, () => this.resume());
     };
+  }
+
+  private resume(): void {
+    this.gate = undefined;
+    this.attemptAll();
+    this.open();
   }
 
   ring(): void {

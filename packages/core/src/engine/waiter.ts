@@ -70,7 +70,7 @@ export class Waiter extends Alarm implements Link<Waiter>, Cancellable {
 
   /** `polled` says that no message named this waiter. */
   attempt(polled = false, time = now()): void {
-    if (!this.caller) return;
+    if (!this.caller || this.lane.holdsBack(this)) return;
     if (this.inFlight) {
       this.wokenMeanwhile = true;
       return;

@@ -11,12 +11,14 @@ const INTENT_FLAGS = { try: '', wait: 'w', reenter: 'e' };
 /** Locks on one deployment: a server, a Sentinel set or a Cluster. The wording of each request lives here alone. */
 export class ServerStore implements Store {
   readonly address: string;
+  readonly keyPrefix: string;
   readonly #adapter: RedisAdapter;
   private readonly batcher: Batcher;
 
   constructor(adapter: RedisAdapter, context: StoreContext, options: ServerOptions) {
     this.#adapter = adapter;
     this.address = adapter.address;
+    this.keyPrefix = adapter.keyPrefix;
     this.batcher = new Batcher(adapter, context, options);
   }
 
