@@ -1,9 +1,8 @@
-import { WATCHDOG_MS } from '../plan.js';
 import { append, DATA_LOSS } from './model.js';
 import type { Call, Finding, History } from './model.js';
 
-/** One attempt may wait out a silent Redis for a lease; the rest allows for a starved machine. */
-const LATENESS_MS = WATCHDOG_MS + 2000;
+/** Allows for a starved machine. */
+const LATENESS_MS = 3000;
 /** For a call without a deadline. Well above an outage, a dead holder and dead waiters, one after another. */
 const PATIENCE_MS = 30_000;
 

@@ -43,15 +43,19 @@ export function networkLane(workers: Worker[]): Lane {
       for (const link of links) impair(link, ms);
       return sleep(ms, true);
     });
+  // A link to a replica sees no script, so its trap stays set and must not be set again.
+  const traps = new Map<FaultProxy, Promise<boolean>>();
+  const dropReply = (link: FaultProxy): Promise<boolean> => {
+    const trap = traps.get(link) ?? link.dropNextReply(/^eval/i).then(() => traps.delete(link));
+    traps.set(link, trap);
+    return trap;
+  };
   return {
     name: 'network',
     restMs: 200,
     faults: {
       'drop-reply': onLinks((links) =>
-        Promise.race([
-          ...links.map((link) => link.dropNextReply(/eval/i).then(() => true)),
-          sleep(500, false),
-        ]),
+        Promise.race([...links.map((link) => dropReply(link)), sleep(500, false)]),
       ),
       reset: onLinks((links) => {
         for (const link of links) link.reset();

@@ -17,8 +17,7 @@ export interface Deployment {
   stop(): Promise<unknown>;
 }
 
-/** A write reaches the kernel before its reply leaves, so SIGKILL loses nothing that was acknowledged. */
-const DURABLE = { args: ['--appendonly', 'yes', '--appendfsync', 'no'] };
+const LAST_SLOT = 16_383;
 const RECOVERY = { timeoutMs: 60_000 };
 
 function onOne(servers: RedisServer[], act: (server: RedisServer, ms: number) => Promise<unknown>): Fault {
@@ -53,40 +52,43 @@ export async function isPrimary(server: RedisServer): Promise<boolean> {
   return ((await server.command('ROLE')) as unknown[])[0] === 'master';
 }
 
-/** Takes a primary away until its replica has been promoted, and then brings it back. */
-function failoverFaults(
-  choose: (draw: number) => Promise<RedisServer>,
-  replaced: (primary: RedisServer, draw: number) => Promise<boolean>,
-  set: { failover(primary: RedisServer): Promise<unknown>; ready(): Promise<unknown> },
-): Record<string, Fault> {
+interface ReplicatedSet {
+  primaryOf(slot: number): Promise<RedisServer>;
+  failover(primary: RedisServer): Promise<unknown>;
+  ready(): Promise<unknown>;
+  /** Speeds the return of a deposed primary as a replica. */
+  demote?(old: RedisServer): Promise<unknown>;
+}
+
+function failoverFaults(set: ReplicatedSet): Record<string, Fault> {
   const onPrimary =
-    (act: (primary: RedisServer, promoted: () => Promise<void>) => Promise<unknown>): Fault =>
+    (act: (primary: RedisServer, replaced: () => Promise<void>) => Promise<unknown>): Fault =>
     async (random) => {
-      const draw = random.between(0, 16_383);
+      const slot = random.between(0, LAST_SLOT);
       await set.ready();
-      const primary = await choose(draw);
-      await act(primary, () => waitFor(() => replaced(primary, draw), RECOVERY));
+      const primary = await set.primaryOf(slot);
+      await act(primary, () => waitFor(async () => (await set.primaryOf(slot)) !== primary, RECOVERY));
+      await set.demote?.(primary);
       await set.ready();
       return `port ${primary.port}`;
     };
   return {
     'planned-failover': onPrimary((primary) => set.failover(primary)),
-    'kill-primary': onPrimary(async (primary, promoted) => {
+    'kill-primary': onPrimary(async (primary, replaced) => {
       await primary.kill();
-      await promoted();
+      await replaced();
       await primary.restart();
     }),
-    'stop-primary': onPrimary(async (primary, promoted) => {
+    'stop-primary': onPrimary(async (primary, replaced) => {
       primary.pause();
-      await promoted();
+      await replaced();
       primary.resume();
-      await waitFor(async () => !(await isPrimary(primary)), RECOVERY);
     }),
   };
 }
 
 async function standalone(journal: Journal): Promise<Deployment> {
-  const server = await startRedis(DURABLE);
+  const server = await startRedis();
   const servers = [server];
   return {
     servers,
@@ -112,11 +114,18 @@ async function sentinel(): Promise<Deployment> {
     stop: () => set.stop(),
     faults: {
       ...commonFaults(set.servers),
-      ...failoverFaults(
-        () => set.primary(),
-        async (old) => (await set.primary()) !== old,
-        set,
-      ),
+      ...failoverFaults({
+        ...set,
+        primaryOf: () => set.primary(),
+        // Two primaries stand side by side for longer than a lease. Then this does what Sentinel would do after ten seconds.
+        async demote(old) {
+          await sleep(WATCHDOG_MS * 1.5);
+          const { host, port } = await set.primary();
+          await old.command('REPLICAOF', host, String(port));
+          await old.command('CLIENT', 'KILL', 'TYPE', 'normal');
+          await old.command('CLIENT', 'KILL', 'TYPE', 'pubsub');
+        },
+      }),
     },
   };
 }
@@ -128,13 +137,9 @@ async function cluster(): Promise<Deployment> {
     stop: () => set.stop(),
     faults: {
       ...commonFaults(set.servers),
-      ...failoverFaults(
-        (slot) => set.primaryOf(slot),
-        async (old, slot) => (await set.primaryOf(slot)) !== old,
-        set,
-      ),
+      ...failoverFaults(set),
       reshard: async (random) => {
-        const [draw, ms] = [random.between(0, 16_383), duration(random)];
+        const [draw, ms] = [random.between(0, LAST_SLOT), duration(random)];
         await set.ready();
         // A ledger shares its slot with the locks that it serves.
         const from = await set.primaryOf(draw);
@@ -154,7 +159,7 @@ async function cluster(): Promise<Deployment> {
 
 /** Three nodes, where the memory of any one can decide a vote. */
 async function redlock(): Promise<Deployment> {
-  const servers = await Promise.all([1, 2, 3].map(() => startRedis(DURABLE)));
+  const servers = await Promise.all([1, 2, 3].map(() => startRedis()));
   return {
     servers,
     stop: () => Promise.all(servers.map((server) => server.stop())),

@@ -57,12 +57,9 @@ export class Task {
     try {
       if (style === 'withLock') await lock.withLock(use, options);
       else {
-        await using hold = await (style === 'tryLock' ? lock.tryLock(options) : lock.lock(options));
-        if (!hold) recorder.end(id, 'busy');
-        else await use(hold);
-        if (hold && style === 'lock' && claim.kind === 'write' && this.random.oneIn(4)) {
-          await this.downgrade(hold as WriteHold, { ...claim, kind: 'read', shared: true, parent: id });
-        }
+        const hold = await (style === 'tryLock' ? lock.tryLock(options) : lock.lock(options));
+        if (hold) await use(hold).finally(() => this.release(hold, claim, id, style));
+        else recorder.end(id, 'busy');
       }
     } catch (error) {
       if (recorder.failed(error, id) === 'unavailable') await sleep(BACKOFF_MS);
@@ -78,8 +75,8 @@ export class Task {
     else if (random.oneIn(30)) options.maxHoldMs = random.between(20, 100);
     else if (random.oneIn(30)) options.minHoldMs = random.between(1, 10);
 
-    if (style === 'tryLock' && random.oneIn(2)) return { options, limitMs: 0 };
-    if (style !== 'tryLock' && random.oneIn(4)) return { options };
+    // With no deadline, `tryLock` makes one attempt, and waits for it as long as Redis keeps answering.
+    if (random.oneIn(style === 'tryLock' ? 2 : 4)) return { options };
     const limitMs = random.between(1, random.pick([10, 100, 100, 1500]));
     if (style !== 'tryLock' && random.oneIn(4)) options.signal = AbortSignal.timeout(limitMs);
     else options.waitMs = limitMs;
@@ -121,9 +118,16 @@ export class Task {
     if (style === 'withLock') await Promise.all([1, 2].map(() => this.attempt(target, claim, style)));
   }
 
+  private async release(hold: UnfencedHold, claim: Claim, id: string, style: Style): Promise<void> {
+    if (style === 'lock' && claim.kind === 'write' && claim.parent === undefined && this.random.oneIn(4)) {
+      await this.downgrade(hold as WriteHold, { ...claim, kind: 'read', shared: true, parent: id });
+    }
+    await hold.unlock();
+  }
+
   private async downgrade(writeHold: WriteHold, claim: Claim): Promise<void> {
     const { recorder } = this.context;
-    const id = recorder.call(claim, 0);
+    const id = recorder.call(claim);
     try {
       await using hold = await writeHold.downgrade();
       recorder.granted(id, claim, hold, true);

@@ -1,0 +1,68 @@
+import type { RedisServer } from '@redlatch/testing';
+import type { Lock, LockClient } from 'redlatch';
+import { getters, scenario, waitFor, type Scope } from '../support/index.js';
+
+export const EXCLUSIVE_KINDS = ['lock', 'write', 'multi', 'simple'] as const;
+export const FENCED_KINDS = ['lock', 'write', 'multi'] as const;
+
+/** Each title has a block of its own, because dozens of quorums at once would starve each other's renewals. */
+export function onNodes(count: number, title: string, body: (scope: Scope) => Promise<unknown>): void {
+  describe(title, () => scenario(`on ${count} nodes`, body, { servers: count }));
+}
+
+/** Declares the test for each kind. `get` gives a client's lock of that kind on the scope's name. */
+export function forKinds(
+  kinds: readonly string[],
+  title: string,
+  body: (scope: Scope, get: (locks: LockClient, options?: object) => Lock) => Promise<unknown>,
+): void {
+  describe(title, () => {
+    for (const kind of kinds) {
+      const run = (scope: Scope) =>
+        body(scope, (locks, options) => getters[kind](locks, scope.name, options));
+      scenario(kind, run, { servers: 3 });
+    }
+  });
+}
+
+export async function keysOn(scope: Scope, node: RedisServer): Promise<string[]> {
+  return (await node.command('KEYS', `*${scope.name}*`)) as string[];
+}
+
+/** Waits until each of the nodes has a key of the scope's name. */
+export function takenOn(scope: Scope, nodes = scope.servers): Promise<void> {
+  return waitFor(async () => (await Promise.all(nodes.map((n) => keysOn(scope, n)))).every((k) => k.length), {
+    message: 'the lock to reach the nodes',
+  });
+}
+
+export function freeOn(scope: Scope, nodes = scope.servers): Promise<void> {
+  return waitFor(async () => (await Promise.all(nodes.map((n) => keysOn(scope, n)))).flat().length === 0, {
+    message: 'the nodes to drop the lock',
+  });
+}
+
+export async function eraseOn(scope: Scope, node: RedisServer): Promise<void> {
+  await node.command('DEL', scope.name, ...(await keysOn(scope, node)));
+}
+
+/** Waits until a client has admitted the nodes to the quorum, though perhaps not yet to vote. */
+export function admitted(scope: Scope, nodes = scope.servers): Promise<void> {
+  const known = (node: RedisServer) => node.command('HGET', `${scope.prefix}:ledger`, 'trusted');
+  return waitFor(async () => (await Promise.all(nodes.map(known))).every(Boolean), {
+    message: 'the nodes to be admitted',
+  });
+}
+
+/** A client behind proxies of its own, on a set whose nodes all vote. */
+export async function behindProxies(scope: Scope, watchdogMs?: number) {
+  const proxies = await scope.proxies();
+  const opened = await scope.open({ via: proxies, watchdogMs });
+  await opened.locks.getLock('warm-up').withLock(() => {}, { waitMs: 30_000 });
+  await admitted(scope);
+  return { ...opened, proxies };
+}
+
+export function waitersOf(lock: Lock, count: number): Promise<void> {
+  return waitFor(async () => (await lock.inspect()).waiterCount === count, { message: `${count} waiters` });
+}
