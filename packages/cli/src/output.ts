@@ -2,7 +2,7 @@ import table from 'text-table';
 import { codeOf } from './exit.js';
 
 /** Escapes whatever could move the cursor or reorder a line. The escapes are also valid in JSON strings. */
-export function printable(text: string): string {
+function printable(text: string): string {
   return text.replace(
     /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu,
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
