@@ -91,7 +91,8 @@ function batch.alert(id)
   batch.wake(id .. '!')
 end
 
--- Never shortens, because a resent renewal may land after an extension. Always writes, so that WAIT has a write to confirm.
+-- Never shortens, because a resent renewal may land after an extension.
+-- Always writes, so that WAIT has a write to confirm.
 function batch.prolong(key, ms)
   local left = redis.call('PTTL', key)
   redis.call('PEXPIRE', key, left > tonumber(ms) and left or ms)

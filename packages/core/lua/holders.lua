@@ -50,7 +50,8 @@ end
 
 function holders.save(view, holder)
   local expires = holder.expires
-  hash.set(view, 'h:' .. holder.id, holder.token .. ' ' .. holder.since .. ' ' .. batch.digits(expires) .. ' ' .. holder.info)
+  local record = string.format('%s %s %.0f ', holder.token, holder.since, expires) .. holder.info
+  hash.set(view, 'h:' .. holder.id, record)
   local alone = ring.first(view, 'held') == ring.previous(view, 'held')
   if alone or expires < hash.number(view, 'sweep') then
     hash.set(view, 'sweep', expires)

@@ -17,8 +17,8 @@ local function verb(run)
     if not fields[1] and redis.call('EXISTS', key) == 1 then
       return 'conflict lock'
     end
-    local state = { count = tonumber(fields[1]) or 0, epoch = fields[2], round = tonumber(fields[3]) or 0, set = fields[4] }
-    return run(key, id, request, state)
+    local count, round = tonumber(fields[1]) or 0, tonumber(fields[3]) or 0
+    return run(key, id, request, { count = count, epoch = fields[2], round = round, set = fields[4] })
   end
 end
 

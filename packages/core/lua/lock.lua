@@ -5,21 +5,30 @@
 -- and the key's expiry is the lease. Anything more goes to the `contended` module.
 local batch = require('batch')
 
-local lock = {}
-local shared_token, shared_stamp
+local call, record = redis.call, batch.record
+local lock = { before = {}, after = {} }
+local shared_token, shared_stamp, taken, emptied
 
 local function contended(verb, key, id, request)
   shared_token = nil
   return require('contended')(verb, key, id, request)
 end
 
+-- Most runs are of free names alone, which one call can show. Then only a name that repeats can be taken.
+function lock.before.acquire(first, size)
+  taken = size > 1 and call('EXISTS', unpack(KEYS, first, first + size - 1)) == 0 and {}
+end
+
 -- amount: the lease. flags: w join the queue if busy, e only re-enter.
--- Replies a bare token, "granted token reserved ownersToken", "busy retryMs joined holder", "gone", "deadlock" or "conflict kind".
+-- Replies a bare token, "granted token reserved ownersToken", "busy retryMs joined holder", "gone", "deadlock"
+-- or "conflict kind".
 function lock.acquire(key, id, request)
-  if redis.call('EXISTS', key) == 1 then
+  if (not taken or taken[key]) and call('EXISTS', key) == 1 then
     return contended('acquire', key, id, request)
   elseif request.flags == 'e' then
     return 'gone'
+  elseif taken then
+    taken[key] = true
   end
   -- Tokens need only rise within a name, so the free names of a batch share one.
   local token, stamp, reserved = shared_token, shared_stamp, 0
@@ -31,14 +40,14 @@ function lock.acquire(key, id, request)
   end
   local info = request.decoded or require('info')(request.info)
   request.decoded = info
-  redis.call('HSET', key, info.mode .. ':' .. (info.owner or id), '1', 'l:' .. id, stamp, 'i', request.info)
-  redis.call('PEXPIRE', key, request.amount)
+  call('HSET', key, info.mode .. ':' .. (info.owner or id), '1', 'l:' .. id, stamp, 'i', request.info)
+  call('PEXPIRE', key, request.amount)
   return reserved == request.reserve and token or 'granted ' .. token .. ' 0 0'
 end
 
 -- amount: the lease. Replies "ok" or "gone".
 function lock.renew(key, id, request)
-  if redis.call('HEXISTS', key, 'l:' .. id) == 0 then
+  if call('HEXISTS', key, 'l:' .. id) == 0 then
     return contended('renew', key, id, request)
   end
   batch.prolong(key, request.amount)
@@ -47,11 +56,19 @@ end
 
 -- Ends a hold or a wait. amount: how long the lock stays taken. flags: f tell the holder. Replies "ok" or "gone".
 function lock.release(key, id, request)
-  if request.amount ~= '0' or request.flags == 'f' or redis.call('HDEL', key, 'l:' .. id) == 0 then
+  if request.amount ~= '0' or request.flags == 'f' or call('HDEL', key, 'l:' .. id) == 0 then
     return contended('release', key, id, request)
   end
-  redis.call('DEL', key)
-  return batch.record(id)
+  emptied = emptied or {}
+  emptied[#emptied + 1] = key
+  return record(id)
+end
+
+function lock.after.release()
+  if emptied then
+    call('DEL', unpack(emptied))
+    emptied = nil
+  end
 end
 
 -- Gives a hold a new token (amount) and a new info. Replies "ok" or "gone".

@@ -1,43 +1,68 @@
 -- Runs a batch of operations. Running a batch twice equals running it once.
 --
--- KEYS   each operation's key (a fenced Redisson acquire has two), then the ledger and the receipt if flagged
--- ARGV   the prefix; the flags; then for each operation its request, its id and, on a quorum, its ballot
--- flags  L ledger key, R receipt key, Q one node of a quorum, D describe the replicas, S under Sentinel
--- request  "module.verb amount reserve flags info"; equal requests are parsed once
--- reply  one line about the server, then one line for each operation
+-- KEYS     each operation's key (a fenced Redisson acquire has two), then the ledger and the receipt if flagged
+-- ARGV     the prefix; the flags; then runs of operations that share a request: the request, how many there are,
+--          and for each its id and, on a quorum, its ballot
+-- flags    L ledger key, R receipt key, Q one node of a quorum, D describe the replicas, S under Sentinel
+-- request  "module.verb amount reserve flags info"
+-- reply    one line about the server, then one line for each operation
 local batch = require('batch')
 
+local keys, argv, quorum = KEYS, ARGV, batch.quorum
+local replies, count = { '' }, 1
+local key, argument, last = 1, 3, 1
+local key_step, argument_step = 1, quorum and 2 or 1
 local parsed = {}
+
 local function parse(text)
-  local module, verb, amount, reserve, flags, info = string.match(text, '^(%a+)%.(%a+) (%d+) (%d+) (%a*) (.*)$')
-  local request = {
-    run = require(module)[verb],
+  local name, verb, amount, reserve, flags, info = string.match(text, '^(%a+)%.(%a+) (%d+) (%d+) (%a*) (.*)$')
+  local module = require(name)
+  parsed[text] = {
+    run = module[verb],
+    before = module.before and module.before[verb],
+    after = module.after and module.after[verb],
     amount = amount,
     reserve = tonumber(reserve),
     flags = flags,
     info = info,
-    keys = string.find(flags, 'c', 1, true) and 2 or 1,
+    keys = flags == 'c' and 2 or 1,
   }
-  parsed[text] = request
-  return request
+  return parsed[text]
 end
 
-local replies, count, position = { '' }, 1, 1
-for index = 3, #ARGV, batch.quorum and 3 or 2 do
-  local request = parsed[ARGV[index]] or parse(ARGV[index])
-  batch.ballot = batch.quorum and ARGV[index + 2]
-  local ok, reply = pcall(request.run, KEYS[position], ARGV[index + 1], request, KEYS[position + 1])
-  if not ok then
-    batch.locks = nil
-    reply = 'error ' .. string.gsub(type(reply) == 'table' and reply.err or tostring(reply), '\n', ' ')
+local function serve(request)
+  local run = request.run
+  while count < last do
+    if quorum then
+      batch.ballot = argv[argument + 1]
+    end
+    replies[count + 1] = run(keys[key], argv[argument], request, keys[key + 1])
+    count, key, argument = count + 1, key + key_step, argument + argument_step
   end
-  count = count + 1
-  replies[count] = reply
-  position = position + request.keys
+end
+
+while argv[argument] do
+  local request, size = parsed[argv[argument]] or parse(argv[argument]), tonumber(argv[argument + 1])
+  argument, last, key_step = argument + 2, count + size, request.keys
+  if request.before then
+    request.before(key, size)
+  end
+  -- A failure costs only the operation that it interrupted.
+  while count < last do
+    local ok, failure = pcall(serve, request)
+    if not ok then
+      batch.locks = nil
+      replies[count + 1] = 'error ' .. string.gsub(type(failure) == 'table' and failure.err or failure, '\n', ' ')
+      count, key, argument = count + 1, key + key_step, argument + argument_step
+    end
+  end
+  if request.after then
+    request.after()
+  end
 end
 
 batch.finish()
-if batch.quorum then
+if quorum then
   replies[1] = require('server').standing()
 elseif batch.describe then
   replies[1] = require('server').replication()

@@ -26,14 +26,14 @@ local function cluster_lost_replicas()
   return true
 end
 
--- Sentinel goes on naming a replaced primary for a moment, so a new client must learn from the server that it had replicas.
--- A backlog shows that, unless it dates from before a promotion; then only the ledger does.
+-- Sentinel goes on naming a replaced primary for a moment, so a new client must learn from the server that it had
+-- replicas. A backlog shows that, unless it dates from before a promotion; then only the ledger does.
 local function had_replicas(text, id, online)
   local noted = batch.ledger_key and redis.call('HGET', batch.ledger_key, 'replicated') == id
   if online > 0 and batch.ledger_key and not noted then
     redis.pcall('HSET', batch.ledger_key, 'replicated', id)
   end
-  return noted or string.find(text, 'repl_backlog_active:1', 1, true) and string.find(text, 'second_repl_offset:-1', 1, true)
+  return noted or string.find(text, 'repl_backlog_active:1') and string.find(text, 'second_repl_offset:%-1')
 end
 
 -- Replies "status replicationId promptReplicas", or "hidden" if INFO is refused.
@@ -59,9 +59,10 @@ function server.standing()
     return ''
   end
   local now = batch.now()
-  local identity, trusted, horizon, token = unpack(redis.call('HMGET', batch.ledger_key, 'identity', 'trusted', 'horizon', 'token'))
+  local ledger = redis.call('HMGET', batch.ledger_key, 'identity', 'trusted', 'horizon', 'token')
+  local identity, trusted, horizon, token = unpack(ledger)
   if not identity then
-    local run = string.match(info('server') or '', 'run_id:(%w+)') or redis.sha1hex(ARGV[4] .. redis.call('TIME')[2])
+    local run = string.match(info('server') or '', 'run_id:(%w+)') or redis.sha1hex(ARGV[5] .. redis.call('TIME')[2])
     identity = run .. '/' .. batch.digits(now)
     redis.call('HSET', batch.ledger_key, 'identity', identity)
   end
@@ -85,7 +86,8 @@ end
 function server.vouch(key, _, request)
   local identity, trusted = unpack(redis.call('HMGET', key, 'identity', 'trusted'))
   if identity == request.info then
-    redis.call('HSET', key, 'trusted', batch.digits(math.min(batch.now() + request.amount, tonumber(trusted) or math.huge)))
+    local from = math.min(batch.now() + request.amount, tonumber(trusted) or math.huge)
+    redis.call('HSET', key, 'trusted', batch.digits(from))
     batch.raise(request.reserve)
   end
   return 'ok'

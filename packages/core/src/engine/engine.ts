@@ -1,7 +1,7 @@
 import type { RedisAdapter } from '../adapter.js';
-import type { LockKind } from '../api.js';
+
 import { Events } from '../events.js';
-import { KINDS, type Target } from '../kinds.js';
+import type { Target } from '../kinds.js';
 import type { StoreContext } from '../store/batcher.js';
 import { type Claim, Identity } from '../store/claim.js';
 import { Keys } from '../store/keys.js';
@@ -11,7 +11,7 @@ import type { Cancellable } from './cancellation.js';
 import { now } from './clock.js';
 import { closed } from './failures.js';
 import { Grant } from './grant.js';
-import { Lane } from './lane.js';
+import { Lanes } from './lanes.js';
 import { Question } from './question.js';
 import { Tally } from './tally.js';
 import type { Terms } from './terms.js';
@@ -49,10 +49,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
   isClosing = false;
   /** Until then, running callbacks may still query Redis. */
   isClosed = false;
-  private readonly lanes = Object.fromEntries(Object.keys(KINDS).map((kind) => [kind, new Map()])) as Record<
-    LockKind,
-    Map<string, Lane>
-  >;
+  readonly lanes: Lanes = new Lanes(this);
   /** By claim id. A wake-up can overtake the reply that says to wait, so they are listed from the start. */
   private readonly waiters = new Map<string, Waiter>();
 
@@ -71,7 +68,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
   acquire(target: Target, terms: Terms, { owner, mayHold, holds }: Applicant, caller: Caller): Cancellable {
     if (this.isClosing && !holds) throw closed(target.name);
     terms.signal?.throwIfAborted();
-    const { kind, key } = target;
+    const { kind } = target;
     const { label } = terms;
     const claim: Claim = {
       target,
@@ -84,9 +81,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
       intent: holds ? 'reenter' : terms.once ? 'try' : 'wait',
       votes: undefined,
     };
-    const lanes = this.lanes[kind.name];
-    let lane = lanes.get(key);
-    if (!lane) lanes.set(key, (lane = new Lane(this, target, terms.startedAt)));
+    const lane = this.lanes.open(target, terms.startedAt);
     const waiter = new Waiter(lane, claim, terms, caller);
     if (claim.intent === 'wait' && kind.module === 'lock') this.waiters.set(claim.id, waiter);
     lane.add(waiter, kind.gated === true && claim.intent === 'wait' && !mayHold);
@@ -104,14 +99,6 @@ export class Engine<S extends Store = Store> implements StoreContext {
       });
       send(question.answer, now() + this.patienceMs);
     });
-  }
-
-  laneOf(target: Target): Lane | undefined {
-    return this.lanes[target.kind.name].get(target.key);
-  }
-
-  dispose(lane: Lane): void {
-    this.lanes[lane.target.kind.name].delete(lane.target.key);
   }
 
   forget(waiter: Waiter): void {
@@ -139,7 +126,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
 
   private readonly onWake = (message?: string): void => {
     if (message === undefined) {
-      for (const lanes of Object.values(this.lanes)) for (const lane of lanes.values()) lane.poll();
+      this.lanes.pollAll();
       return;
     }
     const ids = message.split(' ');

@@ -6,11 +6,12 @@ import { failed, type Failed, type Granted, OK, type Reply } from '../store/repl
 import type { Done } from '../store/store.js';
 import { Chain, type Link } from './chain.js';
 import { now, usable } from './clock.js';
+import type { Engine } from './engine.js';
 import { lost, toLockError, vanished } from './failures.js';
-import type { Lane } from './lane.js';
+
 import { Question } from './question.js';
 import type { Waiter } from './waiter.js';
-import { Alarm } from './watchdog.js';
+import type { Alarm } from './watchdog.js';
 
 /** A grant is passed on locally only this soon after Redis made it, which bounds how long a forced unlock goes unseen. */
 const PASS_WINDOW_MS = 25;
@@ -22,7 +23,8 @@ export interface Tenant extends Link<Tenant> {
 }
 
 /** One lease in Redis, shared by a hold and its re-entries. It renews itself, and tells them when it is lost. */
-export class Grant extends Alarm {
+export class Grant implements Alarm {
+  position = -1;
   token: number;
   /** Counted from when the request was sent. Nobody else can have the lock before this time. */
   validUntil: number;
@@ -47,16 +49,15 @@ export class Grant extends Alarm {
   private ended = false;
 
   constructor(
-    private readonly lane: Lane,
+    private readonly engine: Engine,
     readonly claim: Claim,
     reply: Granted,
     readonly sentAt: number,
     private since: number,
   ) {
-    super();
     this.occupant = claim;
     this.token = reply.ownersToken || reply.token;
-    this.passes = reply.ownersToken === 0 && claim.leaseMs === lane.engine.watchdogMs ? reply.reserved : 0;
+    this.passes = reply.ownersToken === 0 && claim.leaseMs === engine.watchdogMs ? reply.reserved : 0;
     this.expiresAt = sentAt + claim.leaseMs;
     this.validUntil = sentAt + usable(claim.leaseMs);
   }
@@ -82,14 +83,15 @@ export class Grant extends Alarm {
     if (this.tenants.size > 0) return done?.(OK);
     const { onVacated } = this;
     this.onVacated = undefined;
-    if (this.ended || this.lane.pass(this, time)) done?.(OK);
+    if (this.ended || (this.passes > 0 && this.engine.lanes.gateOf(this.claim.target)?.pass(this, time)))
+      done?.(OK);
     else this.release(time, done);
     onVacated?.();
   }
 
   passTo({ claim, terms }: Waiter, time: number): boolean {
     const fresh = time - this.sentAt < Math.min(PASS_WINDOW_MS, claim.leaseMs / 3) && this.keepUntil === 0;
-    if (this.passes === 0 || !fresh || !terms.renews || claim.leaseMs !== this.claim.leaseMs) return false;
+    if (!fresh || !terms.renews || claim.leaseMs !== this.claim.leaseMs) return false;
     this.passes--;
     this.token++;
     this.occupant = claim;
@@ -103,15 +105,15 @@ export class Grant extends Alarm {
   stamp(): void {
     if (this.stampAt === Infinity || this.ended) return;
     this.stampAt = Infinity;
-    const { claim, lane } = this;
-    claim.info = lane.engine.identity.info(claim.target, 1, this.occupant.label, this.owner);
-    lane.engine.store.stamp(claim, this.token, 0, (reply) => this.checkGone(reply));
+    const { claim, engine } = this;
+    claim.info = engine.identity.info(claim.target, 1, this.occupant.label, this.owner);
+    engine.store.stamp(claim, this.token, 0, (reply) => this.checkGone(reply));
   }
 
   /** Makes the lease last at least `leaseMs`. Only `ok` extends it here: an unknown outcome never does. */
   extend(leaseMs: number, done?: Done): void {
     const sentAt = now();
-    this.lane.engine.store.renew(this.claim, leaseMs, (reply) => {
+    this.engine.store.renew(this.claim, leaseMs, (reply) => {
       this.checkGone(reply);
       if (reply.type === 'ok' && this.isValid(now())) {
         this.expiresAt = Math.max(this.expiresAt, sentAt + leaseMs);
@@ -131,8 +133,7 @@ export class Grant extends Alarm {
   isValid(time: number): boolean {
     if (!this.ended && time >= this.validUntil) {
       const { target } = this.claim;
-      const cause =
-        this.renewers > 0 ? (this.renewalError ?? this.lane.engine.store.silence(target)) : undefined;
+      const cause = this.renewers > 0 ? (this.renewalError ?? this.engine.store.silence(target)) : undefined;
       const reason = cause
         ? 'its lease could not be renewed in time (Redis was unavailable, or this process paused)'
         : 'its lease ran out';
@@ -170,12 +171,11 @@ export class Grant extends Alarm {
   }
 
   private schedule(): void {
-    if (!this.ended)
-      this.lane.engine.watchdog.set(this, Math.min(this.validUntil, this.renewAt, this.stampAt));
+    if (!this.ended) this.engine.watchdog.set(this, Math.min(this.validUntil, this.renewAt, this.stampAt));
   }
 
   private renew(time: number): void {
-    if (this.unanswered) this.renewalFailed(failed(this.lane.engine.store.silence(this.claim.target)));
+    if (this.unanswered) this.renewalFailed(failed(this.engine.store.silence(this.claim.target)));
     this.unanswered = true;
     this.renewAfter = time + this.renewMs / 3;
     this.extend(this.renewMs, (reply) => {
@@ -190,7 +190,7 @@ export class Grant extends Alarm {
     this.renewalError = failure.error;
     const { name, kind } = this.claim.target;
     const { label } = this.occupant;
-    this.lane.engine.events.emit.renewalFailed?.({
+    this.engine.events.emit.renewalFailed?.({
       name,
       kind: kind.name,
       label,
@@ -204,8 +204,7 @@ export class Grant extends Alarm {
   }
 
   release(time: number, done?: Done): void {
-    const { claim, lane } = this;
-    const { engine } = lane;
+    const { claim, engine } = this;
     this.ended = true;
     engine.watchdog.clear(this);
     const keepMs = Math.max(Math.ceil(this.keepUntil - time), 0);
@@ -223,7 +222,7 @@ export class Grant extends Alarm {
       { keepMs, retryUntil: Math.max(this.expiresAt, time + this.renewMs) },
       question.answer,
     );
-    const reopen = lane.vacate(this);
+    const reopen = engine.lanes.vacate(this);
   }
 }
 

@@ -2,7 +2,7 @@ import { type Cancellable, unwatchSignal, watchSignal } from './cancellation.js'
 import type { Engine } from './engine.js';
 import { closed, Refusal } from './failures.js';
 import type { Terms } from './terms.js';
-import { Alarm } from './watchdog.js';
+import type { Alarm } from './watchdog.js';
 
 export interface LocalWait<T> {
   readonly name: string;
@@ -32,7 +32,8 @@ export function waitLocally<T>(
   });
 }
 
-class Limit extends Alarm implements Cancellable {
+class Limit implements Alarm, Cancellable {
+  position = -1;
   private ended = false;
 
   constructor(
@@ -41,9 +42,7 @@ class Limit extends Alarm implements Cancellable {
     private readonly onDeadline: () => void,
     private readonly reject: (reason: unknown) => void,
     private readonly closableName: string | undefined,
-  ) {
-    super();
-  }
+  ) {}
 
   /** Returns whether the wait was still on. */
   end(): boolean {
@@ -61,7 +60,7 @@ class Limit extends Alarm implements Cancellable {
     if (this.end()) this.reject(reason);
   }
 
-  override interrupt(): void {
+  interrupt(): void {
     if (this.closableName !== undefined) this.cancel(closed(this.closableName));
   }
 }

@@ -3,17 +3,17 @@ import { failed, type Reply } from '../store/replies.js';
 import type { Done } from '../store/store.js';
 import { now } from './clock.js';
 import type { Engine } from './engine.js';
-import { Alarm } from './watchdog.js';
+import type { Alarm } from './watchdog.js';
 
 /** Bounds the wait for one reply: `done` gets a failure once Redis has been silent for too long. */
-export class Question extends Alarm {
+export class Question implements Alarm {
+  position = -1;
   constructor(
     private readonly engine: Engine,
     private readonly target: Target,
     private done: Done | undefined,
     time = now(),
   ) {
-    super();
     engine.work.begin();
     engine.watchdog.set(this, time + engine.patienceMs);
   }

@@ -9,7 +9,7 @@ import { Grant } from './grant.js';
 import type { Lane } from './lane.js';
 import { Question } from './question.js';
 import type { Terms } from './terms.js';
-import { Alarm } from './watchdog.js';
+import type { Alarm } from './watchdog.js';
 
 /** How often a single attempt is repeated when a quorum's votes were split. */
 const MAX_SPLITS = 5;
@@ -27,7 +27,8 @@ export interface Caller {
 }
 
 /** The one wait loop: attempt, sleep until woken, attempt again. It owns the deadline and cleans up every exit. */
-export class Waiter extends Alarm implements Link<Waiter>, Cancellable {
+export class Waiter implements Alarm, Link<Waiter>, Cancellable {
+  position = -1;
   previous: Waiter | undefined = undefined;
   next: Waiter | undefined = undefined;
   /** Whether it contends in Redis. Otherwise it queues in memory. */
@@ -52,7 +53,6 @@ export class Waiter extends Alarm implements Link<Waiter>, Cancellable {
     readonly terms: Terms,
     caller: Caller,
   ) {
-    super();
     this.caller = caller;
     const { waitMs, signal, startedAt } = terms;
     lane.engine.watchdog.set(this, startedAt + (this.hasDeadline ? waitMs : this.patienceMs));
@@ -69,19 +69,22 @@ export class Waiter extends Alarm implements Link<Waiter>, Cancellable {
   }
 
   /** `polled` says that no message named this waiter. */
-  attempt(polled = false, time = now()): void {
-    if (!this.caller || this.lane.holdsBack(this)) return;
+  attempt(polled = false): void {
+    if (!this.caller || this.lane.gate.holdsBack(this)) return;
     if (this.inFlight) {
       this.wokenMeanwhile = true;
       return;
     }
+    const time = now();
     this.inFlight = true;
     this.wokenMeanwhile = this.stale = false;
     this.polled = polled;
     this.sentAt = time;
     this.askedAt = Math.min(this.askedAt, time);
     this.lane.asked(time);
-    this.lane.engine.store.acquire(this.claim, this.lane.reserveFor(this), (reply) => this.answered(reply));
+    this.lane.engine.store.acquire(this.claim, this.lane.gate.reserveFor(this), (reply) =>
+      this.answered(reply),
+    );
   }
 
   private answered(reply: Reply): void {
@@ -114,7 +117,7 @@ export class Waiter extends Alarm implements Link<Waiter>, Cancellable {
       lane.troubled(this, new Error('the lease had run out when its grant arrived'));
       return;
     }
-    const grant = new Grant(lane, claim, reply, sentAt, time);
+    const grant = new Grant(lane.engine, claim, reply, sentAt, time);
     lane.won(this, grant, this.polled);
     this.leave()?.granted(grant);
   }
@@ -176,7 +179,7 @@ export class Waiter extends Alarm implements Link<Waiter>, Cancellable {
     this.abandon()?.refused(refusal);
   }
 
-  override interrupt(): void {
+  interrupt(): void {
     // A re-entry belongs to a callback, which is allowed to finish.
     if (this.claim.intent !== 'reenter') this.cancel(closed(this.claim.target.name));
   }

@@ -7,22 +7,21 @@ const MAX_SLEEP_MS = 1000;
 const MAX_RINGS = 1024;
 const PAUSE_MS = 50;
 
-export abstract class Alarm {
-  due = Infinity;
+export interface Alarm {
   /** Its place in the watchdog's heap, or -1. */
-  position = -1;
+  position: number;
 
   /** Called once it is due and no longer set. Must not throw. */
-  abstract ring(time: number): void;
+  ring(time: number): void;
 
   /** The client is closing, and lets no caller go on waiting. */
   interrupt?(): void;
 }
 
-class Callback extends Alarm {
-  constructor(readonly ring: () => void) {
-    super();
-  }
+class Callback implements Alarm {
+  position = -1;
+
+  constructor(readonly ring: () => void) {}
 }
 
 /** A client's one timer, for every renewal, expiry, deadline and poll: a binary heap whose entries know their place. */
@@ -30,14 +29,15 @@ export class Watchdog {
   /** After a pause of this process, replies may be waiting unread: no silence counts before this time. */
   listenUntil = 0;
   private readonly heap: Alarm[] = [];
+  /** When each entry of the heap is due. */
+  private readonly dues: number[] = [];
   private timer: NodeJS.Timeout | undefined;
   private wakeAt = Infinity;
   private ringing = false;
   private keepers = 0;
 
   set(alarm: Alarm, due: number): void {
-    alarm.due = due;
-    this.place(alarm, alarm.position < 0 ? this.heap.length : alarm.position);
+    this.place(alarm, due, alarm.position < 0 ? this.heap.length : alarm.position);
     if (due < this.wakeAt && !this.ringing) this.sleep(due);
   }
 
@@ -45,9 +45,13 @@ export class Watchdog {
     const { position } = alarm;
     if (position < 0) return;
     alarm.position = -1;
-    alarm.due = Infinity;
     const last = this.heap.pop() as Alarm;
-    if (last !== alarm) this.place(last, position);
+    const due = this.dues.pop() as number;
+    if (last !== alarm) this.place(last, due, position);
+  }
+
+  dueOf({ position }: Alarm): number {
+    return position < 0 ? Infinity : (this.dues[position] as number);
   }
 
   after(delayMs: number, ring: () => void): Alarm {
@@ -88,38 +92,36 @@ export class Watchdog {
     if (time - this.wakeAt > PAUSE_MS) this.listenUntil = time + PAUSE_MS;
     this.ringing = true;
     this.wakeAt = Infinity;
-    let next = this.heap[0];
-    for (let rings = 0; next && next.due <= time && rings < MAX_RINGS; rings++, next = this.heap[0]) {
+    for (let rings = 0; (this.dues[0] ?? Infinity) <= time && rings < MAX_RINGS; rings++) {
+      const next = this.heap[0] as Alarm;
       this.clear(next);
       next.ring(time);
     }
     this.ringing = false;
-    if (next) this.sleep(next.due);
+    if (this.heap.length > 0) this.sleep(this.dues[0] as number);
   };
 
-  private place(alarm: Alarm, start: number): void {
-    const { heap } = this;
+  private place(alarm: Alarm, due: number, start: number): void {
+    const { heap, dues } = this;
     let position = start;
-    while (position > 0) {
-      const parent = heap[(position - 1) >> 1] as Alarm;
-      if (parent.due <= alarm.due) break;
-      position = this.move(parent, position);
+    for (
+      let parent;
+      position > 0 && (dues[(parent = (position - 1) >> 1)] as number) > due;
+      position = parent
+    ) {
+      this.put(heap[parent] as Alarm, dues[parent] as number, position);
     }
-    for (let left = 2 * position + 1; left < heap.length; left = 2 * position + 1) {
-      const first = heap[left] as Alarm;
-      const second = left + 1 < heap.length ? (heap[left + 1] as Alarm) : first;
-      const child = second.due < first.due ? second : first;
-      if (child.due >= alarm.due) break;
-      position = this.move(child, position);
+    for (let child; (child = 2 * position + 1) < heap.length; position = child) {
+      if (child + 1 < heap.length && (dues[child + 1] as number) < (dues[child] as number)) child++;
+      if ((dues[child] as number) >= due) break;
+      this.put(heap[child] as Alarm, dues[child] as number, position);
     }
-    this.move(alarm, position);
+    this.put(alarm, due, position);
   }
 
-  /** Returns the place that it left. */
-  private move(alarm: Alarm, to: number): number {
-    const from = alarm.position;
-    alarm.position = to;
-    this.heap[to] = alarm;
-    return from;
+  private put(alarm: Alarm, due: number, position: number): void {
+    alarm.position = position;
+    this.heap[position] = alarm;
+    this.dues[position] = due;
   }
 }

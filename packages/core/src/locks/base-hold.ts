@@ -4,7 +4,7 @@ import { parse, schemas } from '../config.js';
 import { now } from '../engine/clock.js';
 import type { Engine } from '../engine/engine.js';
 import { type LockError, LockNotHeldError, LockUnavailableError } from '../errors.js';
-import { Alarm } from '../engine/watchdog.js';
+
 import type { SingleHold } from './single-hold.js';
 
 /** Whoever must know of a hold in order to answer `lock.unlock()`. */
@@ -16,7 +16,7 @@ export interface HoldTracker<H> {
 export type Released = (error: LockError | undefined) => void;
 
 /** The life of a hold as its user sees it: held, then released or lost, and never held again. */
-export abstract class BaseHold extends Alarm implements UnfencedHold {
+export abstract class BaseHold implements UnfencedHold {
   tracker: HoldTracker<BaseHold> | undefined = undefined;
   private standIn: (() => BaseHold | undefined) | undefined = undefined;
   protected failure: LockError | undefined = undefined;
@@ -29,9 +29,7 @@ export abstract class BaseHold extends Alarm implements UnfencedHold {
     readonly engine: Engine,
     readonly name: string,
     readonly label: string | undefined,
-  ) {
-    super();
-  }
+  ) {}
 
   abstract readonly owner: string;
   abstract readonly kind: LockKind | 'multi';
@@ -144,10 +142,6 @@ export abstract class BaseHold extends Alarm implements UnfencedHold {
     const { name, kind, label, reentered } = this;
     this.announcedAt = now();
     acquired?.({ name, kind, label, hold: this, waitedMs: this.announcedAt - startedAt, reentered });
-  }
-
-  ring(time: number): void {
-    this.timeLeft(time);
   }
 
   /** What a log shows of it: the rest leads to the Redis client and its password. */

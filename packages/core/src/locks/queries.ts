@@ -31,7 +31,7 @@ export function targetOf(engine: Engine, name: string): Target {
 }
 
 export async function readState(engine: Engine, target: Target): Promise<State> {
-  engine.laneOf(target)?.grant?.stamp();
+  engine.lanes.holderOf(target)?.stamp();
   return (await query(engine, target, (done, retryUntil) =>
     engine.store.inspect(target, retryUntil, done),
   )) as State;
@@ -44,7 +44,7 @@ function withoutId(entry: Entry): HolderInfo {
 
 export async function inspectLock(engine: Engine, target: Target): Promise<LockInfo> {
   const { holders, waiters, waiterCount, latchCount } = await readState(engine, target);
-  const local = engine.laneOf(target)?.local;
+  const local = engine.lanes.gateOf(target)?.queue;
   const shown = [
     ...waiters.map(({ kind, owner, host, pid, label, permits, since }) => ({
       kind,

@@ -5,6 +5,7 @@ import { lost, Refusal, toLockError, unavailable } from '../engine/failures.js';
 import type { Grant, Tenant } from '../engine/grant.js';
 import { waitLocally } from '../engine/local-wait.js';
 import type { Terms } from '../engine/terms.js';
+import type { Alarm } from '../engine/watchdog.js';
 import { type LockError, LockConfigError } from '../errors.js';
 import type { Target } from '../kinds.js';
 import type { Owner } from '../ownership/owner.js';
@@ -14,7 +15,8 @@ import { BaseHold, type Released } from './base-hold.js';
 import { downgrade } from './downgrade.js';
 
 /** A hold on one name. It has its own lease and limits, on a grant that its re-entries share. */
-export class SingleHold extends BaseHold implements Tenant, WriteHold {
+export class SingleHold extends BaseHold implements Alarm, Tenant, WriteHold {
+  position = -1;
   previous: Tenant | undefined = undefined;
   next: Tenant | undefined = undefined;
   readonly fencingToken: number;
@@ -179,6 +181,10 @@ export class SingleHold extends BaseHold implements Tenant, WriteHold {
     // The whole is told before any part of it is released.
     this.whole?.lose(error);
     super.lose(error);
+  }
+
+  ring(time: number): void {
+    this.timeLeft(time);
   }
 
   override toJSON(): object {

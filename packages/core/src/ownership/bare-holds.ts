@@ -12,7 +12,7 @@ interface Doubt {
 
 /** The holds taken through one lock object with no owner, and whether an `unlock()` on it must come from their holder. */
 export class BareHolds implements HoldTracker<BaseHold> {
-  private readonly live: BaseHold[] = [];
+  private live: BaseHold[] = [];
   private doubts: WeakMap<BaseHold, Doubt> | undefined;
   /** Lost holds whose `unlock()` may still come. */
   private owed = 0;
@@ -27,7 +27,9 @@ export class BareHolds implements HoldTracker<BaseHold> {
 
   track(hold: BaseHold): void {
     this.loss = undefined;
-    this.live.push(hold);
+    // Pushing onto an empty array would make room for 17.
+    if (this.live.length === 0) this.live = [hold];
+    else this.live.push(hold);
     hold.tracker = this;
   }
 

@@ -52,10 +52,19 @@ export function encode(
   const keys: string[] = [];
   const args = [envelope.prefix, ''];
   let needs = quorum ? LEDGER : 0;
+  let request = '';
+  let counter = 0;
+  let run = 0;
   for (const operation of batch.operations) {
     keys.push(operation.target.key);
     if (operation.needs & COUNTER) keys.push(operation.target.counterKey as string);
-    args.push(operation.request, operation.id);
+    if (operation.request !== request) {
+      request = operation.request;
+      counter = args.push(request, '') - 1;
+      run = 0;
+    }
+    args[counter] = String(++run);
+    args.push(operation.id);
     if (quorum) args.push(operation.ballot);
     needs |= operation.needs;
   }

@@ -102,9 +102,21 @@ export function holderOf(busy: Busy, kind: Kind): Entry | undefined {
   return busy.holder.startsWith('[') ? toEntry(JSON.parse(busy.holder) as RawEntry, kind) : undefined;
 }
 
+const NINE = '9'.charCodeAt(0);
+let lastLine = '0';
+let lastGrant: Granted = { type: 'granted', token: 0, reserved: 0, ownersToken: 0 };
+
 /** Decodes one line of the script's reply. */
 export function decode(line: string, kind: Kind, reserve: number): Reply {
   if (line === 'ok') return OK;
+  if (line.charCodeAt(0) <= NINE) {
+    // The free names of a batch share a token, and parsing it is the dearest part of a reply.
+    if (line !== lastLine || reserve !== lastGrant.reserved) {
+      lastLine = line;
+      lastGrant = { type: 'granted', token: Number(line), reserved: reserve, ownersToken: 0 };
+    }
+    return lastGrant;
+  }
   const space = line.indexOf(' ');
   const rest = line.slice(space + 1);
   switch (space < 0 ? line : line.slice(0, space)) {
@@ -136,12 +148,10 @@ export function decode(line: string, kind: Kind, reserve: number): Reply {
       return { type: 'deadlock' };
     case 'conflict':
       return { type: 'conflict', user: rest };
-    case 'error':
+    default:
       return rest.includes('WRONGTYPE')
         ? { type: 'conflict', user: 'data' }
         : failed(new Error(rest), !PASSING.test(rest));
-    default:
-      return { type: 'granted', token: Number(line), reserved: reserve, ownersToken: 0 };
   }
 }
 

@@ -14,6 +14,7 @@ export class ServerStore implements Store {
   readonly keyPrefix: string;
   readonly #adapter: RedisAdapter;
   private readonly batcher: Batcher;
+  private lastAcquire = { info: '', leaseMs: 0, reserve: 0, flags: '', request: '' };
 
   constructor(adapter: RedisAdapter, context: StoreContext, options: ServerOptions) {
     this.#adapter = adapter;
@@ -26,7 +27,7 @@ export class ServerStore implements Store {
     const { target, id } = claim;
     const { module } = target.kind;
     const counted = target.counterKey !== undefined;
-    const request = `${module}.acquire ${claim.leaseMs} ${reserve} ${counted ? 'c' : INTENT_FLAGS[claim.intent]} ${claim.info}`;
+    const request = this.wordAcquire(claim, reserve, counted ? 'c' : INTENT_FLAGS[claim.intent]);
     const needs = module === 'latch' ? 0 : CONFIRM | (counted ? COUNTER : module === 'simple' ? 0 : LEDGER);
     this.batcher.add({ target, request, id, ballot, reserve, needs, retryUntil: 0, done });
   }
@@ -56,14 +57,11 @@ export class ServerStore implements Store {
     const flags = (forced ? 'f' : '') + (channel !== '' && this.#adapter.topology === 'cluster' ? 's' : '');
     // A replaced primary accepts a release, and the new one would keep the lock until its lease ends.
     const needs = this.#adapter.topology === 'sentinel' ? RECEIPT | FOLLOW_UP : RECEIPT;
-    this.send(
-      target,
-      `${target.kind.module}.release ${keepMs} 0 ${flags} ${channel}`,
-      id,
-      needs,
-      retryUntil,
-      done,
-    );
+    const usual = keepMs === 0 && !forced && target.kind.module === 'lock';
+    const request = usual
+      ? 'lock.release 0 0  '
+      : `${target.kind.module}.release ${keepMs} 0 ${flags} ${channel}`;
+    this.send(target, request, id, needs, retryUntil, done);
   }
 
   inspect(target: Target, retryUntil: number, done: Done): void {
@@ -133,6 +131,16 @@ export class ServerStore implements Store {
 
   close(): void {
     this.batcher.close();
+  }
+
+  /** Most calls repeat the one before, and the same string is quicker to compare than an equal one. */
+  private wordAcquire({ target, leaseMs, info }: Claim, reserve: number, flags: string): string {
+    const last = this.lastAcquire;
+    if (info !== last.info || leaseMs !== last.leaseMs || reserve !== last.reserve || flags !== last.flags) {
+      const request = `${target.kind.module}.acquire ${leaseMs} ${reserve} ${flags} ${info}`;
+      this.lastAcquire = { info, leaseMs, reserve, flags, request };
+    }
+    return this.lastAcquire.request;
   }
 
   private send(

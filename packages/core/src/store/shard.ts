@@ -118,9 +118,9 @@ export class Shard {
     );
 
     const retries: Operation[] = [];
-    let line = 1;
+    let index = 0;
     for (const operation of batch.operations) {
-      let answer = decode(lines[line++] as string, operation.target.kind, operation.reserve);
+      let answer = decode(lines[++index] as string, operation.target.kind, operation.reserve);
       if (doubt && operation.needs & CONFIRM && (answer.type === 'granted' || answer.type === 'ok')) {
         if (awaited === 0 && !this.host.isClosed()) {
           retries.push(operation);

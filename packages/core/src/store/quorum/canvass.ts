@@ -68,10 +68,11 @@ export function canvass(
     if (failures >= veto) return finish(undecided(quorum, replies));
     const outcome = motion.decide(replies, false);
     if (outcome) return finish(outcome);
-    if (answers < majority) return;
+    if (answers + failures < majority) return;
     const delayMs =
       Math.max(0, ...voters.map((voter) => (replies[voter.index] ? 0 : voter.overdueAt))) - now();
-    if (delayMs <= 0) return finish(motion.decide(replies, true) ?? undecided(quorum, replies));
+    if (delayMs <= 0)
+      return finish((answers >= majority && motion.decide(replies, true)) || undecided(quorum, replies));
     if (grace) watchdog.set(grace, now() + delayMs);
     else grace = watchdog.after(delayMs, review);
   };

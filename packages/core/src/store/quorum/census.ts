@@ -49,7 +49,9 @@ export class Census {
 
     for (const [voter, { blank, identity, ageMs }] of reports) {
       const informed = fresh || (complete && known[voter.index] === identity);
-      if (!blank || !(informed || (ageMs > this.watchdogMs && reports.size >= this.majority))) continue;
+      // A new set with a node down: no witness says that it was ever used, and a lease of the usual length has passed.
+      const unused = witnesses === 0 && reports.size >= this.majority && ageMs > this.watchdogMs;
+      if (!blank || !(informed || unused)) continue;
       // A vote from before the restart may belong to an attempt that no other node has seen yet.
       const delayMs = Math.max(this.rememberedHorizon - now(), fresh ? 0 : this.watchdogMs - ageMs, 0);
       voter.store.vouch(voter.ledger, identity, Math.ceil(delayMs), token, () => undefined);

@@ -1,0 +1,108 @@
+import type { Reply } from '../store/replies.js';
+import { Chain } from './chain.js';
+import { now } from './clock.js';
+import { courtesyMs } from './courtesy.js';
+import { Grant } from './grant.js';
+import type { Lane } from './lane.js';
+import type { Waiter } from './waiter.js';
+
+/** The most callers that one grant is passed on to. */
+const MAX_PASSES = 64;
+
+/** Lets one of a process's callers for a mutex go to Redis, and queues the others in memory. */
+export class Gate {
+  /**
+   * A plain queue, because async-mutex cannot drop one waiter that gives up nor show the next one,
+   * and would add promises to each hand-over.
+   */
+  queue: Chain<Waiter> | undefined = undefined;
+  private pauseMs = 0;
+
+  constructor(
+    private readonly lane: Lane,
+    /** The caller that contends or holds, or a pause that gives other processes their chance. */
+    public occupant: Waiter | Grant | 'pause' | undefined,
+    /** Since when this process has kept the lock to itself. */
+    public streakStart: number,
+  ) {}
+
+  get grant(): Grant | undefined {
+    return this.occupant instanceof Grant ? this.occupant : undefined;
+  }
+
+  get waiting(): number {
+    return this.queue?.size ?? 0;
+  }
+
+  /** Returns whether the waiter may contend now. If not, it is queued. */
+  admit(waiter: Waiter): boolean {
+    this.occupant ??= waiter;
+    if (this.occupant === waiter || (this.occupant === 'pause' && !this.holdsBack(waiter))) return true;
+    (this.queue ??= new Chain()).push(waiter);
+    return false;
+  }
+
+  /** A pause spares callers whose wait it would use up, since the lock may well be free. */
+  holdsBack({ claim, terms }: Waiter): boolean {
+    return this.occupant === 'pause' && claim.intent === 'wait' && terms.waitMs > 2 * this.pauseMs;
+  }
+
+  /** Only those who wait already are served by a grant, so each process gets through its backlog once per round. */
+  reserveFor(waiter: Waiter): number {
+    const passes = this.occupant === waiter && waiter.claim.target.kind.module === 'lock';
+    return passes ? Math.min(this.waiting, MAX_PASSES) : 0;
+  }
+
+  won(waiter: Waiter, grant: Grant): void {
+    const { occupant } = this;
+    const { intent, target } = waiter.claim;
+    // A named owner does not queue here, but must stand aside for Java like any other caller.
+    if (occupant === waiter || (!occupant && target.kind.module === 'redisson' && intent === 'wait')) {
+      this.occupant = grant;
+    } else if (occupant instanceof Grant && occupant.owner !== grant.owner) {
+      // Redis granted what a caller here believes it holds.
+      occupant.verify();
+    }
+  }
+
+  /** Passes the grant to the next caller, if it may be. */
+  pass(grant: Grant, time: number): boolean {
+    const successor = this.queue?.first;
+    if (!successor || this.occupant !== grant || !grant.passTo(successor, time)) return false;
+    successor.inherit(grant);
+    return true;
+  }
+
+  /** The grant's release has just been sent. Returns what to call with the reply, if the gate waits for it. */
+  vacate(grant: Grant): ((reply: Reply) => void) | undefined {
+    if (this.occupant !== grant) return undefined;
+    const { engine, target } = this.lane;
+    if (target.kind.module === 'lock') {
+      // The next attempt joins the release's batch, and the queue in Redis puts it behind the other processes.
+      this.lane.knownBusy = true;
+      this.open();
+      return undefined;
+    }
+    this.occupant = 'pause';
+    this.pauseMs = 0;
+    return (reply) => {
+      this.pauseMs = courtesyMs(target, reply, now() - this.streakStart, engine.wakeups);
+      if (this.pauseMs === 0) this.resume();
+      else engine.watchdog.after(this.pauseMs, () => this.resume());
+    };
+  }
+
+  open(): void {
+    const { lane } = this;
+    const successor = (this.occupant = lane.engine.isClosing ? undefined : this.queue?.first);
+    if (!successor) return lane.disposeIfIdle();
+    this.queue?.remove(successor);
+    lane.contend(successor);
+  }
+
+  private resume(): void {
+    this.occupant = undefined;
+    this.lane.attemptAll();
+    this.open();
+  }
+}
