@@ -7,7 +7,7 @@ module.exports = {
   roots: [__dirname],
   testPathIgnorePatterns: ['/node_modules/'],
   globalSetup: join(__dirname, 'test/support/build-java.cjs'),
-  // One test at a time, so that the suite does not load the machine while it measures waking.
-  maxWorkers: 1,
+  // More would load a small machine while the suite measures waking.
+  maxWorkers: 2,
   testTimeout: 90_000,
 };

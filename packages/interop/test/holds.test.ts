@@ -109,6 +109,18 @@ describe.each(VERSIONS)('beside Redisson %s', (version) => {
       await inJava().unlock();
     });
 
+    test('the same owner in another process unlocks a simple lock, but does not re-enter it', async () => {
+      const other = await connect({ adapter, urls: [site.server.url] });
+      const [here, there] = [site, other].map(({ locks }) =>
+        locks.getSimpleLock(site.name, { owner: 'job' }),
+      );
+      await here.lock({ leaseMs: FOREVER_MS });
+      expect(await there.tryLock()).toBeNull();
+      await there.unlock();
+      await other.close();
+      expect(await inJava('jedis').tryLock()).toBe(true);
+    });
+
     test("inspect() shows Java's owner and hold count", async () => {
       await inJava().lock();
       await inJava().lock();

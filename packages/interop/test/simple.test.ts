@@ -16,7 +16,7 @@ describe.each([
   { title: 'a single server', count: 1, libraries: [...PACKAGES, 'SET NX', ...IN_JAVA] },
   { title: 'a Cluster', count: 1, cluster: true, libraries: [...PACKAGES, 'SET NX'] },
   { title: 'three Redlock nodes', count: 3, libraries: PACKAGES },
-])('getSimpleLock on $title', ({ title, count, cluster, libraries }) => {
+])('getSimpleLock on $title', ({ count, cluster, libraries }) => {
   let servers: RedisServer[];
   let ours: Peer[];
   let node: Peer;
@@ -86,7 +86,7 @@ describe.each([
   test.each([1, 16])('a process that is busy with %i tasks lets pollers in', (tasks) =>
     againstAll(async (peer, library, key) => {
       const waits = await expectTurnsBeside(peer.lock('simple', key), tasks, theirs(library, key));
-      record(`On ${title}, ${library} waits beside ${tasks} busy tasks`, ...waits);
+      record(`${library} waits beside a busy process`, ...waits);
     }),
   );
 
