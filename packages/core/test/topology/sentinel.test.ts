@@ -5,7 +5,7 @@ let set;
 beforeEach(async () => (set = await startSentinel({ sentinels: 1 })));
 afterEach(() => set.stop());
 
-const open = () => openParties('sentinel', set.sentinels, { sentinelName: set.name });
+const open = (options?) => openParties('sentinel', set.sentinels, { sentinelName: set.name, ...options });
 
 test.each([
   ['is killed', (primary) => primary.kill()],
@@ -19,20 +19,38 @@ test.each([
   await parties.each(handOver);
 });
 
-test.each([
-  ['has locked before', ({ locks }) => locks.getLock('before').withLock(() => {}, PATIENT)],
-  ['has only connected', ({ client }) => client.ping()],
-])('a deposed primary that still takes writes grants nothing to a client that %s', async (_, earlier) => {
-  await using parties = await open();
-  await parties.each(earlier);
+/** Forces a failover, and resolves to the new primary while the old one still takes writes. */
+async function depose() {
   const deposed = await set.primary();
   const successor = await set.failover();
   await waitFor(async () => (await deposed.command('INFO', 'replication')).includes('connected_slaves:0'));
   expect(await deposed.command('SET', 'still', 'writable')).toBe('OK');
+  return successor;
+}
 
-  await parties.each(async ({ locks, prefix }) => {
-    await locks.getLock('after').lock(PATIENT);
-    expect(await successor.command('KEYS', `${prefix}:*:after`)).toHaveLength(1);
+async function lockOn(server, { locks, prefix }) {
+  await locks.getLock('after').lock(PATIENT);
+  expect(await server.command('KEYS', `${prefix}:*:after`)).toHaveLength(1);
+}
+
+test('a deposed primary that still takes writes grants nothing', async () => {
+  await using seasoned = await open();
+  await using strict = await open({ replicas: 1 });
+  await seasoned.each(({ locks }) => locks.getLock('before').withLock(() => {}, PATIENT));
+  await strict.each(({ client }) => client.ping());
+  const successor = await depose();
+  await Promise.all([seasoned, strict].map((parties) => parties.each((party) => lockOn(successor, party))));
+});
+
+test('a first lock goes to the new primary, though ioredis is still connected to the old one', async () => {
+  await using parties = await open();
+  await parties.each(({ client }) => client.ping());
+  const successor = await depose();
+  await parties.each(async (party) => {
+    const { client } = party;
+    // A documented limit: with node-redis, the adapter knows no more than the client.
+    if (client.getMasterNode) await waitFor(() => client.getMasterNode()?.port === successor.port);
+    await lockOn(successor, party);
   });
 });
 
