@@ -27,6 +27,23 @@ local function grant(view, id, request, holder, owners_token)
   return 'granted ' .. token .. ' ' .. reserved .. ' ' .. (owners_token or '0')
 end
 
+-- For the holder of a quorum's majority. Waiters lose the places kept for them here, and queue again by their rank.
+local function make_room(view, id, info)
+  for other in ring.each(view, 'held') do
+    if holders.admit(view, info) then
+      break
+    end
+    local holder = holders.get(view, other)
+    if holders.is_kept_place(holder) then
+      holders.remove(view, holder)
+    end
+  end
+  if queue.get(view, id) then
+    queue.leave(view, id)
+  end
+  return holders.admit(view, info)
+end
+
 function verbs.acquire(view, id, request)
   local info = decode(request.info)
   local queued = queue.get(view, id)
@@ -43,7 +60,7 @@ function verbs.acquire(view, id, request)
   end
 
   local holder = holders.get(view, id)
-  local owners_token = info.owner and hash.get(view, 't:' .. info.owner)
+  local owners_token = info.owner and string.find(request.flags, '[meh]') and hash.get(view, 't:' .. info.owner)
   if holder then
     return grant(view, id, request, holder, holder.token == '0' and owners_token)
   elseif owners_token then
@@ -55,11 +72,13 @@ function verbs.acquire(view, id, request)
     return grant(view, id, request, nil, owners_token)
   elseif request.flags == 'e' then
     return 'gone'
+  elseif request.flags == 'h' and make_room(view, id, info) then
+    return grant(view, id, request)
   elseif not ring.first(view, 'queue') and holders.admit(view, info) then
     return grant(view, id, request)
   end
 
-  local joined = request.flags == 'w' and not queued
+  local joined = string.find(request.flags, 'w') and not queued
   if joined then
     queue.join(view, id, request.info)
     -- A rank may put the newcomer at the front.
@@ -74,7 +93,7 @@ function verbs.acquire(view, id, request)
   local blocker = ring.first(view, 'held')
   return string.format(
     'busy %.0f %d %s',
-    math.max((retry_at or hash.number(view, 'sweep')) - batch.now(), 0),
+    math.max((retry_at or holders.next_sweep(view)) - batch.now(), 0),
     joined and 1 or 0,
     blocker and holders.entry(view, holders.get(view, blocker)) or ''
   )

@@ -4,8 +4,12 @@
 --   t:<owner>       the token that the owner's re-entries get
 --   exclusive, shared  the permits in use
 --   sweep           no lease ends before this time
+--   calm            among many holders, none is looked for before this time
 --   expires         when the key does
 local batch, hash, ring, decode = require('batch'), require('hash'), require('ring'), require('info')
+
+-- Looking for expired holders visits them all, so a large set is left in peace for this long per holder.
+local CALM_MS, MANY = 0.05, 100
 
 local holders = {}
 
@@ -19,6 +23,10 @@ function holders.get(view, id)
     local token, since, expires, info = string.match(record, '^(%d+) (%d+) (%d+) (.*)$')
     return { id = id, token = token, since = since, expires = tonumber(expires), info = info }
   end
+end
+
+function holders.is_kept_place(holder)
+  return holder.token == '0' and string.sub(holder.id, -1) ~= '~'
 end
 
 function holders.count(view, holder)
@@ -92,21 +100,28 @@ function holders.admit(view, info)
   return info.mode ~= 's' or hash.number(view, 'shared') + info.permits <= info.limit
 end
 
+function holders.next_sweep(view)
+  return math.max(hash.number(view, 'sweep'), hash.number(view, 'calm'))
+end
+
 function holders.expire(view)
   local now = batch.now()
-  if now < hash.number(view, 'sweep') then
+  if now < holders.next_sweep(view) then
     return
   end
-  local soonest
+  local left, soonest = 0, nil
   for id in ring.each(view, 'held') do
     local holder = holders.get(view, id)
     if holder.expires <= now then
       holders.remove(view, holder)
     else
-      soonest = math.min(soonest or holder.expires, holder.expires)
+      left, soonest = left + 1, math.min(soonest or holder.expires, holder.expires)
     end
   end
   hash.set(view, 'sweep', soonest)
+  if left > MANY then
+    hash.set(view, 'calm', now + math.floor(left * CALM_MS))
+  end
 end
 
 function holders.entry(view, holder)

@@ -20,10 +20,12 @@ return function(key)
   end
   for id in ring.each(view, 'held') do
     local holder = holders.get(view, id)
-    if holder.token ~= '0' or string.sub(id, -1) == '~' then
-      held[#held + 1] = holders.entry(view, holder)
-    else
-      add_waiter(holder)
+    if holder.expires > batch.now() then
+      if holders.is_kept_place(holder) then
+        add_waiter(holder)
+      else
+        held[#held + 1] = holders.entry(view, holder)
+      end
     end
   end
   local unseen = hash.number(view, 'waiting')

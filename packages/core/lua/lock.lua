@@ -19,7 +19,7 @@ function lock.before.acquire(first, size)
   taken = size > 1 and call('EXISTS', unpack(KEYS, first, first + size - 1)) == 0 and {}
 end
 
--- amount: the lease. flags: w join the queue if busy, e only re-enter.
+-- amount: the lease. flags: w join the queue if busy, m may re-enter, e only re-enter, h pass the queue.
 -- Replies a bare token, "granted token reserved ownersToken", "busy retryMs joined holder", "gone", "deadlock"
 -- or "conflict kind".
 function lock.acquire(key, id, request)

@@ -100,7 +100,7 @@ function queue.advance(view, caller)
         batch.wake(id)
       end
     else
-      return math.min(dropped_at, hash.number(view, 'sweep'))
+      return math.min(dropped_at, holders.next_sweep(view))
     end
   end
   return now

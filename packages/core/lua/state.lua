@@ -34,7 +34,7 @@ function state.open(key, id)
   local view = batch.locks[key]
   if not view then
     view = hash.open(key, {
-      'family', 'i', 'exclusive', 'shared', 'waiting', 'sweep', 'expires',
+      'family', 'i', 'exclusive', 'shared', 'waiting', 'sweep', 'calm', 'expires',
       'n:held', 'p:held', 'n:queue', 'p:queue', 'h:' .. id, 'q:' .. id, 'n:' .. id, 'p:' .. id,
     })
     if hash.get(view, 'i') then

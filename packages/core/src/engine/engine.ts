@@ -79,6 +79,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
       // A holder that crashes must not cut minHoldMs short.
       leaseMs: Math.max(terms.leaseMs, terms.minHoldMs),
       intent: holds ? 'reenter' : terms.once ? 'try' : 'wait',
+      mayHold: mayHold === true,
       votes: undefined,
     };
     const lane = this.lanes.open(target, terms.startedAt);
@@ -142,6 +143,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
     for (const alarm of this.watchdog.alarms()) alarm.interrupt?.();
     await this.callbacks.idle();
     this.isClosed = true;
+    for (const alarm of this.watchdog.alarms()) alarm.interrupt?.();
     for (const grant of this.grants()) grant.lose(closed(grant.claim.target.name));
     await this.work.idle();
     this.wakeups.close();

@@ -22,6 +22,13 @@ export interface Tenant extends Link<Tenant> {
   lose(error: LockError): void;
 }
 
+/** Another hold, without which a grant does not exclude. */
+export interface Support {
+  timeLeft(time: number): number;
+  /** The grant's present holder and its re-entries have all left. */
+  vacated(grant: Grant): void;
+}
+
 /** One lease in Redis, shared by a hold and its re-entries. It renews itself, and tells them when it is lost. */
 export class Grant implements Alarm {
   position = -1;
@@ -32,8 +39,7 @@ export class Grant implements Alarm {
   expiresAt: number;
   /** The lock stays taken until this time, even when released. */
   keepUntil = 0;
-  /** Called when the present holder and its re-entries have all left. */
-  onVacated: (() => void) | undefined = undefined;
+  support: Support | undefined = undefined;
   /** The claim of the present holder, which is not the one that Redis granted once the grant has been passed on. */
   private occupant: Claim;
   private readonly tenants = new Chain<Tenant>();
@@ -44,16 +50,17 @@ export class Grant implements Alarm {
   /** No renewal starts before this time. */
   private renewAfter = 0;
   private unanswered = false;
-  private stampAt = Infinity;
+  /** It has been passed on, and Redis does not know. */
+  private unstamped = false;
   private renewalError: Error | undefined = undefined;
-  private ended = false;
+  /** True once released; the reason once lost. */
+  ended: boolean | LockError = false;
 
   constructor(
     private readonly engine: Engine,
     readonly claim: Claim,
     reply: Granted,
     readonly sentAt: number,
-    private since: number,
   ) {
     this.occupant = claim;
     this.token = reply.ownersToken || reply.token;
@@ -81,12 +88,12 @@ export class Grant implements Alarm {
   detach(tenant: Tenant, time: number, done?: Done): void {
     this.tenants.remove(tenant);
     if (this.tenants.size > 0) return done?.(OK);
-    const { onVacated } = this;
-    this.onVacated = undefined;
+    const { support } = this;
+    this.support = undefined;
     if (this.ended || (this.passes > 0 && this.engine.lanes.gateOf(this.claim.target)?.pass(this, time)))
       done?.(OK);
     else this.release(time, done);
-    onVacated?.();
+    support?.vacated(this);
   }
 
   passTo({ claim, terms }: Waiter, time: number): boolean {
@@ -95,25 +102,26 @@ export class Grant implements Alarm {
     this.passes--;
     this.token++;
     this.occupant = claim;
-    this.since = time;
-    // Most successors are gone before anybody could ask who they are, so Redis is told only of those that stay.
-    this.stampAt = this.sentAt + 2 * PASS_WINDOW_MS;
+
+    this.unstamped = true;
     return true;
   }
 
   /** Tells Redis who holds the grant now, if it does not know. */
   stamp(): void {
-    if (this.stampAt === Infinity || this.ended) return;
-    this.stampAt = Infinity;
+    this.reveal();
+    if (!this.unstamped || this.ended) return;
+    this.unstamped = false;
     const { claim, engine } = this;
     claim.info = engine.identity.info(claim.target, 1, this.occupant.label, this.owner);
     engine.store.stamp(claim, this.token, 0, (reply) => this.checkGone(reply));
   }
 
   /** Makes the lease last at least `leaseMs`. Only `ok` extends it here: an unknown outcome never does. */
-  extend(leaseMs: number, done?: Done): void {
+  extend(leaseMs: number, done?: Done, retryUntil = 0): void {
+    this.passes = 0;
     const sentAt = now();
-    this.engine.store.renew(this.claim, leaseMs, (reply) => {
+    this.engine.store.renew(this.claim, leaseMs, retryUntil, (reply) => {
       this.checkGone(reply);
       if (reply.type === 'ok' && this.isValid(now())) {
         this.expiresAt = Math.max(this.expiresAt, sentAt + leaseMs);
@@ -124,9 +132,13 @@ export class Grant implements Alarm {
     });
   }
 
-  verify(done?: Done): void {
+  verify(done?: Done, retryUntil = 0): void {
+    this.extend(0, done, retryUntil);
+  }
+
+  /** Whoever learns the holder's owner could re-enter with it, so the grant must stay that holder's. */
+  reveal(): void {
     this.passes = 0;
-    this.extend(0, done);
   }
 
   /** Also declares the loss, so that a hold that has been seen to end never comes back. */
@@ -146,7 +158,7 @@ export class Grant implements Alarm {
 
   lose(error: LockError): void {
     if (this.ended) return;
-    this.ended = true;
+    this.ended = error;
     for (const tenant of this.tenants.toArray()) tenant.lose(error);
     // Even a lost grant may linger, on a minority of nodes or through a renewal that lands late.
     this.release(now());
@@ -160,7 +172,12 @@ export class Grant implements Alarm {
   }
 
   describe(): WaiterInfo {
-    return describeLocal(this.occupant, this.since);
+    return describeLocal(this.occupant, this.sentAt);
+  }
+
+  /** Most successors are gone before anybody could ask who they are, so Redis is told only of those that stay. */
+  private get stampAt(): number {
+    return this.unstamped ? this.sentAt + 2 * PASS_WINDOW_MS : Infinity;
   }
 
   /** On a grid, so that leases taken at about the same time are renewed in one batch. */
@@ -205,7 +222,7 @@ export class Grant implements Alarm {
 
   release(time: number, done?: Done): void {
     const { claim, engine } = this;
-    this.ended = true;
+    this.ended ||= true;
     engine.watchdog.clear(this);
     const keepMs = Math.max(Math.ceil(this.keepUntil - time), 0);
     const question = new Question(

@@ -80,10 +80,13 @@ export class Lane implements Alarm {
     if (polled && !this.target.kind.gated) waiter.next?.attempt(true);
   }
 
-  /** `dropped` says that Redis had forgotten the waiter, and so probably the others too. */
-  blocked(busy: Busy, dropped: boolean): void {
+  /** `dropped` is a waiter that Redis had forgotten, and so probably the others too. */
+  blocked(busy: Busy, dropped: Waiter | undefined): void {
     if (dropped) {
-      for (const waiter of this.contenders.toArray().slice(1)) waiter.stale = true;
+      for (const waiter of this.contenders.toArray()) {
+        waiter.stale ||= waiter.queued && waiter !== dropped;
+        waiter.queued = false;
+      }
       this.hasStale = true;
     }
     this.heard(busy);

@@ -35,12 +35,14 @@ export class Waiter implements Alarm, Link<Waiter>, Cancellable {
   contending = false;
   /** Redis may not have it in the queue. */
   stale = false;
+  /** Redis has said that it is in the queue. */
+  queued = false;
   private sentAt = -1;
   private inFlight = false;
   private wokenMeanwhile = false;
   private polled = false;
   private contended = false;
-  private queued = false;
+
   private splits = 0;
   private caller: Caller | undefined;
   /** Since when its attempts have had no useful answer. */
@@ -117,7 +119,7 @@ export class Waiter implements Alarm, Link<Waiter>, Cancellable {
       lane.troubled(this, new Error('the lease had run out when its grant arrived'));
       return;
     }
-    const grant = new Grant(lane.engine, claim, reply, sentAt, time);
+    const grant = new Grant(lane.engine, claim, reply, sentAt);
     lane.won(this, grant, this.polled);
     this.leave()?.granted(grant);
   }
@@ -141,7 +143,7 @@ export class Waiter implements Alarm, Link<Waiter>, Cancellable {
       return;
     }
     if (claim.target.kind.module === 'latch' && claim.info === '') claim.info = busy.holder;
-    lane.blocked(busy, busy.joined && this.queued);
+    lane.blocked(busy, busy.joined && this.queued ? this : undefined);
     this.queued = true;
     if (this.wokenMeanwhile) this.attempt(this.polled);
     this.noteContention();
@@ -181,7 +183,8 @@ export class Waiter implements Alarm, Link<Waiter>, Cancellable {
 
   interrupt(): void {
     // A re-entry belongs to a callback, which is allowed to finish.
-    if (this.claim.intent !== 'reenter') this.cancel(closed(this.claim.target.name));
+    if (this.claim.intent !== 'reenter' || this.lane.engine.isClosed)
+      this.cancel(closed(this.claim.target.name));
   }
 
   cancel(reason: unknown): void {

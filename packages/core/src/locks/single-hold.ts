@@ -14,6 +14,15 @@ import type { Done } from '../store/store.js';
 import { BaseHold, type Released } from './base-hold.js';
 import { downgrade } from './downgrade.js';
 
+interface Limits {
+  /** When a fixed lease ends. */
+  readonly leaseEnd: number;
+  /** When `maxHoldMs` ends it. */
+  readonly deadline: number;
+}
+
+const NO_LIMITS: Limits = { leaseEnd: Infinity, deadline: Infinity };
+
 /** A hold on one name. It has its own lease and limits, on a grant that its re-entries share. */
 export class SingleHold extends BaseHold implements Alarm, Tenant, WriteHold {
   position = -1;
@@ -34,10 +43,7 @@ export class SingleHold extends BaseHold implements Alarm, Tenant, WriteHold {
   private bare: SingleHold[] | undefined = undefined;
   private readonly grantOwner: string;
   renews: boolean;
-  /** When a fixed lease ends. */
-  private leaseEnd = Infinity;
-  /** When `maxHoldMs` ends it. */
-  private deadline = Infinity;
+  private limits = NO_LIMITS;
   private readonly permits: number;
 
   constructor(
@@ -56,11 +62,12 @@ export class SingleHold extends BaseHold implements Alarm, Tenant, WriteHold {
     this.renews = terms.renews;
     this.permits = terms.permits;
     // A hung re-entry would otherwise keep the lock that maxHoldMs is there to free.
-    if (parent) this.deadline = parent.deadline;
+    if (parent && parent.limits.deadline < Infinity) this.limit({ deadline: parent.limits.deadline });
     grant.attach(this, terms.renews ? terms.leaseMs : 0);
   }
 
   get owner(): string {
+    this.grant.reveal();
     return this.thread?.id ?? this.grantOwner;
   }
 
@@ -96,15 +103,12 @@ export class SingleHold extends BaseHold implements Alarm, Tenant, WriteHold {
   /** Starts the clocks of the call's options. Its lease counts from `leasedAt`. */
   start(terms: Terms, leasedAt: number): this {
     const { renews, leaseMs, maxHoldMs, minHoldMs } = terms;
-    if (renews && maxHoldMs === Infinity && minHoldMs === 0 && this.deadline === Infinity) return this;
-    const time = now();
     if (!renews) {
       this.runOut();
-      this.leaseEnd = leasedAt + usable(leaseMs);
+      this.limit({ leaseEnd: leasedAt + usable(leaseMs) });
     }
-    if (minHoldMs > 0) this.grant.keepUntil = Math.max(this.grant.keepUntil, time + minHoldMs);
-    this.deadline = Math.min(this.deadline, time + maxHoldMs);
-    this.schedule();
+    if (minHoldMs > 0) this.grant.keepUntil = Math.max(this.grant.keepUntil, now() + minHoldMs);
+    if (maxHoldMs < Infinity) this.limit({ deadline: Math.min(this.limits.deadline, now() + maxHoldMs) });
     return this;
   }
 
@@ -156,22 +160,21 @@ export class SingleHold extends BaseHold implements Alarm, Tenant, WriteHold {
 
   /** Asks Redis whether the hold still stands, and ends it if not. */
   async verify(): Promise<void> {
-    const reply = await this.engine.ask(this.target, (done) => this.grant.verify(done));
+    const reply = await this.engine.ask(this.target, (done, until) => this.grant.verify(done, until));
     if (reply.type === 'failed') throw toLockError(this.name, reply);
   }
 
   runOut(): void {
     if (this.renews) {
       this.grant.stopRenewing();
-      this.leaseEnd = this.grant.validUntil;
-      this.schedule();
+      this.limit({ leaseEnd: this.grant.validUntil });
     }
     this.renews = false;
   }
 
   isInterchangeableWith(other: BaseHold): boolean {
     const plain = (hold: SingleHold): boolean =>
-      hold.renews && hold.deadline === Infinity && hold.grant.keepUntil === 0 && !hold.controller;
+      hold.limits === NO_LIMITS && hold.grant.keepUntil === 0 && !hold.controller;
     return other instanceof SingleHold && other.permits === this.permits && plain(this) && plain(other);
   }
 
@@ -192,22 +195,32 @@ export class SingleHold extends BaseHold implements Alarm, Tenant, WriteHold {
   }
 
   timeLeft(time: number): number {
-    if (!this.grant.isValid(time)) return 0;
-    const end = Math.min(this.leaseEnd, this.deadline);
-    if (time < end) return Math.min(end, this.grant.validUntil) - time;
+    const { grant, limits } = this;
+    // Asked first, since its loss ends the grant.
+    const supported = grant.support?.timeLeft(time) ?? Infinity;
+    if (!grant.isValid(time)) {
+      // The grant may still be telling its other holds.
+      if (typeof grant.ended === 'object') this.lose(grant.ended);
+      return 0;
+    }
+
+    const end = Math.min(limits.leaseEnd, limits.deadline);
+    if (time < end) return Math.min(Math.min(end, grant.validUntil) - time, supported);
     this.lose(
-      lost(this.name, time >= this.deadline ? 'it was held for longer than maxHoldMs' : 'its lease ran out'),
+      lost(
+        this.name,
+        time >= limits.deadline ? 'it was held for longer than maxHoldMs' : 'its lease ran out',
+      ),
     );
     return 0;
   }
 
   protected async prolong(ms: number): Promise<void> {
     const time = now();
-    const reply = await this.engine.ask(this.target, (done) => this.grant.extend(ms, done));
+    const reply = await this.engine.ask(this.target, (done, until) => this.grant.extend(ms, done, until));
     if (reply.type !== 'ok') throw this.failure ?? toLockError(this.name, reply);
-    if (!this.isHeld()) return;
-    this.leaseEnd = Math.max(this.leaseEnd, time + usable(ms));
-    this.schedule();
+    const leaseEnd = time + usable(ms);
+    if (this.isHeld() && leaseEnd > this.limits.leaseEnd) this.limit({ leaseEnd });
   }
 
   protected override forget(): void {
@@ -232,8 +245,8 @@ export class SingleHold extends BaseHold implements Alarm, Tenant, WriteHold {
     grant.detach(this, now(), done);
   }
 
-  private schedule(): void {
-    const end = Math.min(this.leaseEnd, this.deadline);
-    if (end < Infinity) this.engine.watchdog.set(this, end);
+  private limit(change: Partial<Limits>): void {
+    const { leaseEnd, deadline } = (this.limits = { ...this.limits, ...change });
+    if (!this.ended) this.engine.watchdog.set(this, Math.min(leaseEnd, deadline));
   }
 }

@@ -7,7 +7,7 @@ import type { Grant } from '../engine/grant.js';
 import { type Terms, toTerms } from '../engine/terms.js';
 import { LockConfigError } from '../errors.js';
 import { KINDS, sameMode, type Target } from '../kinds.js';
-import { admit } from '../ownership/admission.js';
+import { type Admission, admit } from '../ownership/admission.js';
 import type { Owner } from '../ownership/owner.js';
 import { framesOn } from '../ownership/scope.js';
 import type { Entry } from '../store/replies.js';
@@ -37,13 +37,23 @@ export class SingleLock extends BaseLock<SingleHold> {
     const { owner } = this;
     const frames = this.frames();
     if (!owner && frames.length === 0) return this.acquireAnew(terms, stranger, undefined, scoped);
-    return admit({ lock: this, terms, scoped, frames, owner }).then((outcome) => {
+    return this.acquireAs({ lock: this, terms, scoped, frames, owner });
+  }
+
+  private async acquireAs(call: Admission): Promise<SingleHold | Refusal> {
+    const { scoped, frames, owner } = call;
+    const reader = scoped && this.kind === 'read' ? owner : undefined;
+    reader?.countReader(this.target, 1);
+    try {
+      const outcome = await admit(call);
       if (outcome instanceof Refusal || outcome.ended) return outcome;
       outcome.scoped = scoped;
       if (owner) owner.track(outcome);
       else if (!scoped) frames.at(-1)?.adopt(outcome);
       return outcome;
-    });
+    } finally {
+      reader?.countReader(this.target, -1);
+    }
   }
 
   /** Asks Redis for a grant. `parent` is the caller's hold in another mode. */

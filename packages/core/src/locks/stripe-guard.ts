@@ -1,5 +1,5 @@
 import type { Engine } from '../engine/engine.js';
-import type { Grant } from '../engine/grant.js';
+import type { Grant, Support } from '../engine/grant.js';
 import { toTerms } from '../engine/terms.js';
 import type { LockError } from '../errors.js';
 import type { Target } from '../kinds.js';
@@ -13,7 +13,7 @@ const guards = new WeakMap<Engine, Map<string, StripeGuard>>();
  * A shared hold on the striped lock's own name, kept while this client uses any stripe. It makes a process with
  * another stripe count, whose keys fall elsewhere, or another kind of lock on that name meet a conflict.
  */
-export class StripeGuard implements HoldTracker<BaseHold> {
+export class StripeGuard implements HoldTracker<BaseHold>, Support {
   private users = 0;
   private hold: SingleHold | undefined;
   private pending: Promise<void> | undefined;
@@ -53,10 +53,16 @@ export class StripeGuard implements HoldTracker<BaseHold> {
 
   protect(grant: Grant): void {
     this.stripes.add(grant);
-    grant.onVacated = () => {
-      this.stripes.delete(grant);
-      this.leave();
-    };
+    grant.support = this;
+  }
+
+  timeLeft(time: number): number {
+    return this.hold?.timeLeft(time) ?? 0;
+  }
+
+  vacated(grant: Grant): void {
+    this.stripes.delete(grant);
+    this.leave();
   }
 
   leave(): void {

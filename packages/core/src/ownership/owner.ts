@@ -8,6 +8,8 @@ import { Turn } from './turn.js';
 export class OwnerTable {
   readonly holds = new Map<string, SingleHold[]>();
   readonly turns = new Map<string, Turn>();
+  /** How many `withLock` branches are waiting for a read lock. */
+  readonly readers = new Map<string, number>();
 }
 
 /** A logical thread: one `asOwner` call, or an `owner` string. */
@@ -63,7 +65,15 @@ export class Owner implements HoldTracker<SingleHold> {
   isUsingOtherSide(target: Target): boolean {
     return target.kind.shared
       ? this.table.turns.has(this.slot(target))
-      : this.holdsOn(target).some((hold) => hold.kind === 'read');
+      : this.table.readers.has(this.slot(target)) ||
+          this.holdsOn(target).some((hold) => hold.kind === 'read');
+  }
+
+  countReader(target: Target, step: 1 | -1): void {
+    const slot = this.slot(target);
+    const count = (this.table.readers.get(slot) ?? 0) + step;
+    if (count > 0) this.table.readers.set(slot, count);
+    else this.table.readers.delete(slot);
   }
 
   private slot({ key }: Target): string {

@@ -12,8 +12,11 @@ export interface Claim {
   /** What the Lua module reads and stores about the caller. */
   info: string;
   readonly leaseMs: number;
-  /** `wait` joins the queue in Redis; `reenter` succeeds only while the owner still holds the lock. */
-  readonly intent: 'try' | 'wait' | 'reenter';
+  /** `wait` joins the queue in Redis; `reenter` succeeds only while the owner still holds the lock;
+   * `heal` puts a quorum's hold back on a node. */
+  readonly intent: 'try' | 'wait' | 'reenter' | 'heal';
+  /** Redis may let it re-enter. No other claim may: a grant that was passed on still bears its first owner's name. */
+  readonly mayHold: boolean;
   /** Kept by a quorum. */
   votes: Votes | undefined;
 }
@@ -24,6 +27,8 @@ export interface Votes {
   /** One bit for each node that may know of the claim. */
   asked: number;
   released: boolean;
+  /** The token that the holder has. */
+  token: number;
 }
 
 /** The id and the description that this client gives of itself in Redis. */

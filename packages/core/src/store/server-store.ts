@@ -6,7 +6,8 @@ import type { Claim } from './claim.js';
 import type { Shard } from './shard.js';
 import type { Done, Release, Store } from './store.js';
 
-const INTENT_FLAGS = { try: '', wait: 'w', reenter: 'e' };
+const FLAGS = { try: '', wait: 'w', reenter: 'e', heal: 'h' };
+const MAY_HOLD_FLAGS = { ...FLAGS, try: 'm', wait: 'wm' };
 
 /** Locks on one deployment: a server, a Sentinel set or a Cluster. The wording of each request lives here alone. */
 export class ServerStore implements Store {
@@ -14,6 +15,8 @@ export class ServerStore implements Store {
   readonly keyPrefix: string;
   readonly #adapter: RedisAdapter;
   private readonly batcher: Batcher;
+  /** Numbers the forced releases, because other libraries' holders come back under the same id. */
+  private forces = 0;
   private lastAcquire = { info: '', leaseMs: 0, reserve: 0, flags: '', request: '' };
 
   constructor(adapter: RedisAdapter, context: StoreContext, options: ServerOptions) {
@@ -27,19 +30,23 @@ export class ServerStore implements Store {
     const { target, id } = claim;
     const { module } = target.kind;
     const counted = target.counterKey !== undefined;
-    const request = this.wordAcquire(claim, reserve, counted ? 'c' : INTENT_FLAGS[claim.intent]);
+    const request = this.wordAcquire(
+      claim,
+      reserve,
+      counted ? 'c' : (claim.mayHold ? MAY_HOLD_FLAGS : FLAGS)[claim.intent],
+    );
     const needs = module === 'latch' ? 0 : CONFIRM | (counted ? COUNTER : module === 'simple' ? 0 : LEDGER);
     this.batcher.add({ target, request, id, ballot, reserve, needs, retryUntil: 0, done });
   }
 
-  renew({ target, id }: Claim, leaseMs: number, done: Done): void {
+  renew({ target, id }: Claim, leaseMs: number, retryUntil: number, done: Done): void {
     // PEXPIRE 0 would delete a key in its last millisecond.
     this.send(
       target,
       `${target.kind.module}.renew ${leaseMs || 1} 0  `,
       id,
       leaseMs > 0 ? CONFIRM : 0,
-      0,
+      retryUntil,
       done,
     );
   }
@@ -60,7 +67,7 @@ export class ServerStore implements Store {
     const usual = keepMs === 0 && !forced && target.kind.module === 'lock';
     const request = usual
       ? 'lock.release 0 0  '
-      : `${target.kind.module}.release ${keepMs} 0 ${flags} ${channel}`;
+      : `${target.kind.module}.release ${keepMs} ${forced ? ++this.forces : 0} ${flags} ${channel}`;
     this.send(target, request, id, needs, retryUntil, done);
   }
 

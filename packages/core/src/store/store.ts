@@ -19,7 +19,7 @@ export interface Store {
   /** Asks for `reserve` more tokens beside its own, for callers to whom the lock may be passed locally. */
   acquire(claim: Claim, reserve: number, done: Done): void;
   /** Makes the lease last at least `leaseMs`. With 0 it only asks whether the hold stands. */
-  renew(claim: Claim, leaseMs: number, done: Done): void;
+  renew(claim: Claim, leaseMs: number, retryUntil: number, done: Done): void;
   /** Stores the claim's present info, and `token`. */
   stamp(claim: Claim, token: number, reserve: number, done: Done): void;
   /** Ends a hold or a wait. */

@@ -10,6 +10,7 @@ const MIN_INTERVAL_MS = 100;
  */
 export class Census {
   private startedAt = -Infinity;
+  private known: (string | undefined)[] = [];
   /** What this client has seen itself, which is all that is left if every node forgets at once. */
   private rememberedHorizon = 0;
 
@@ -21,16 +22,20 @@ export class Census {
   ) {}
 
   notice(standing: Standing): void {
-    if (!standing.blank) this.rememberedHorizon = Math.max(this.rememberedHorizon, standing.horizon);
-    else if (now() - this.startedAt > MIN_INTERVAL_MS) this.start();
+    if (!standing.blank) {
+      this.rememberedHorizon = Math.max(this.rememberedHorizon, standing.horizon);
+    } else if (now() - this.startedAt > MIN_INTERVAL_MS || !this.known.includes(standing.identity)) {
+      this.start();
+    }
   }
 
   start(): void {
     this.startedAt = now();
     // A report can only speak for a node that was already blank when the report was asked for.
-    const known = this.voters.map((voter) => voter.standing?.identity);
+    const known = (this.known = this.voters.map((voter) => voter.standing?.identity));
     const reports = new Map<Voter, Standing>();
     for (const voter of this.voters) {
+      if (voter.isDown && voter.shard.backlog > 0) continue;
       voter.store.ping(voter.ledger, this.identity.nextId(), (reply) => {
         if (reply.type !== 'ok' || !voter.standing) return;
         this.review(reports.set(voter, voter.standing), known);
@@ -45,12 +50,14 @@ export class Census {
     const fresh = witnesses === 0 && reports.size === length;
     // Any holder's majority includes one of this many witnesses, or nobody is left to ask.
     const complete = witnesses > length - this.majority || reports.size === length;
+    const othersDown =
+      reports.size >= this.majority && this.voters.every((voter) => reports.has(voter) || voter.isDown);
     const token = Math.max(...standings.map((standing) => standing.token));
 
     for (const [voter, { blank, identity, ageMs }] of reports) {
       const informed = fresh || (complete && known[voter.index] === identity);
       // A new set with a node down: no witness says that it was ever used, and a lease of the usual length has passed.
-      const unused = witnesses === 0 && reports.size >= this.majority && ageMs > this.watchdogMs;
+      const unused = witnesses === 0 && othersDown && ageMs > this.watchdogMs;
       if (!blank || !(informed || unused)) continue;
       // A vote from before the restart may belong to an attempt that no other node has seen yet.
       const delayMs = Math.max(this.rememberedHorizon - now(), fresh ? 0 : this.watchdogMs - ageMs, 0);

@@ -49,7 +49,7 @@ export class QuorumStore implements Store, Quorum {
     // Where all nodes accept the proposal, the token is known to a majority with no second round.
     const proposal = Math.max(this.highestToken + 1, Date.now() * 1000);
     this.highestToken = proposal + reserve;
-    const votes = (claim.votes ??= { rank: proposal, asked: 0, released: false });
+    const votes = (claim.votes ??= { rank: proposal, asked: 0, released: false, token: 0 });
     const ballot = `${proposal} ${votes.rank}`;
     const { target, id } = claim;
     const queues = claim.intent === 'wait' && target.kind.module === 'lock';
@@ -65,7 +65,9 @@ export class QuorumStore implements Store, Quorum {
       }
     };
     const conclude = (outcome: Reply): void => {
-      if (outcome.type !== 'granted') {
+      if (outcome.type === 'granted') {
+        votes.token = outcome.ownersToken || outcome.token;
+      } else {
         undone = true;
         for (const voter of this.voters) undo(voter, given[voter.index]);
         // The next attempt takes another id, so that a release which is still on its way cannot undo it.
@@ -104,24 +106,23 @@ export class QuorumStore implements Store, Quorum {
     );
   }
 
-  renew(claim: Claim, leaseMs: number, done: Done): void {
+  renew(claim: Claim, leaseMs: number, retryUntil: number, done: Done): void {
     const votes = claim.votes as Votes;
     let renewed = false;
     // A hold takes back the nodes that lack it, or it would not survive their restarts one after another.
     const heal = (voter: Voter, reply: Reply | undefined): void => {
       if (!renewed || reply !== GONE || votes.released || leaseMs === 0) return;
       votes.asked |= voter.bit;
-      voter.store.acquire(
-        { ...claim, leaseMs, intent: 'try' },
-        0,
-        ignore,
-        `${this.highestToken + 1} ${votes.rank}`,
-      );
+      const stamp = (healed: Reply): void => {
+        if (healed.type === 'granted' && votes.token > 0) voter.store.stamp(claim, votes.token, 0, ignore);
+      };
+      voter.store.acquire({ ...claim, leaseMs, intent: 'heal' }, 0, stamp, `${votes.token} ${votes.rank}`);
     };
     canvass(
       this,
       {
-        ask: (voter, answer) => this.unlessBehind(voter, () => voter.store.renew(claim, leaseMs, answer)),
+        ask: (voter, answer) =>
+          this.unlessBehind(voter, () => voter.store.renew(claim, leaseMs, retryUntil, answer)),
         decide: (replies) => judgeHeld(this, replies),
         late: heal,
       },
@@ -134,6 +135,7 @@ export class QuorumStore implements Store, Quorum {
   }
 
   stamp(claim: Claim, token: number, reserve: number, done: Done): void {
+    (claim.votes as Votes).token = token;
     canvass(
       this,
       {
@@ -210,11 +212,12 @@ export class QuorumStore implements Store, Quorum {
     for (const voter of this.voters) voter.store.close();
   }
 
-  private isBehind({ shard }: Voter): boolean {
+  private isBehind(voter: Voter): boolean {
+    const { shard } = voter;
     if (shard.backlog <= MAX_LAG) return false;
     const ahead = this.voters.filter((other) => 2 * other.shard.backlog + MAX_LAG < shard.backlog);
     // Without a majority that keeps up, only a node that has stopped answering altogether is spared.
-    return ahead.length >= this.majority || Math.min(shard.owedSince, now()) < now() - 1000;
+    return ahead.length >= this.majority || voter.isDown;
   }
 
   private unlessBehind(voter: Voter, ask: () => void): Reply | undefined {

@@ -44,6 +44,10 @@ export class Voter {
     this.bit = 1 << index;
   }
 
+  get isDown(): boolean {
+    return this.shard.lastError !== undefined || now() - this.shard.owedSince > MAX_GRACE_MS;
+  }
+
   /** From when its answer is no longer worth waiting for, if a majority has answered. */
   get overdueAt(): number {
     const { lastError, owedSince, roundTripMs } = this.shard;
