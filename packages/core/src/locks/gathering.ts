@@ -7,6 +7,7 @@ import type { SingleHold } from './single-hold.js';
 import type { SingleLock } from './single-lock.js';
 
 const FIRST_PATIENCE_MS = 100;
+const MAX_LEAP_MS = 5000;
 /** A deadline that falls this soon after Redis last answered says that the names were busy, not that Redis is gone. */
 const RECENT_MS = 1000;
 
@@ -53,6 +54,8 @@ export class Gathering {
           if (this.isComplete()) break;
           this.letGo();
         }
+        // Where one trip through a queue takes seconds, doubling alone would take many rounds to get there.
+        patienceMs = Math.max(patienceMs, Math.min(now() - this.terms.startedAt, MAX_LEAP_MS));
         await this.takeInOrder(patienceMs * (1 + Math.random()));
       }
       return this.holds as SingleHold[];
