@@ -2,6 +2,8 @@ import { type RedisServer, startCluster, startProxy, startRedis } from '@redlatc
 import type { Address } from '../library.js';
 import type { Topology, Workload } from '../scenario.js';
 
+const NO_DISK = ['--appendonly', 'no'];
+
 type Some<T> = [T, ...T[]];
 
 /** Starts each topology when it is first needed, and keeps it for the whole run. */
@@ -35,9 +37,10 @@ export class Servers {
   }
 
   async #start(topology: Topology): Promise<readonly RedisServer[]> {
-    if (topology === 'cluster') return this.#keep(await startCluster({ primaries: 3, replicas: 0 })).servers;
+    if (topology === 'cluster')
+      return this.#keep(await startCluster({ primaries: 3, replicas: 0, args: NO_DISK })).servers;
     const length = topology === 'redlock' ? 5 : 1;
-    return Promise.all(Array.from({ length }, async () => this.#keep(await startRedis())));
+    return Promise.all(Array.from({ length }, async () => this.#keep(await startRedis({ args: NO_DISK }))));
   }
 
   #keep<T extends { stop(): Promise<unknown> }>(started: T): T {
