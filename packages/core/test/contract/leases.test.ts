@@ -179,3 +179,9 @@ contract(
   },
   { needs: ['reentrant'] },
 );
+
+contract('forceUnlock ends a minHoldMs', async (t) => {
+  await (await t.lock()).withLock(() => {}, { minHoldMs: 600_000 });
+  expect(await (await t.lock()).forceUnlock()).toBe(true);
+  expect(await t.isFree()).toBe(true);
+});

@@ -3,6 +3,7 @@ import {
   aborted,
   contention,
   failureOf,
+  gate,
   section,
   settlesWithin,
   sleep,
@@ -231,4 +232,39 @@ contract('a release behind a renewal in flight leaves neither a lock nor a false
   sent = calls.length;
   expect(await settlesWithin(aborted(hold.signal), 1200)).toBe(false);
   expect(calls).toHaveLength(sent);
+});
+
+contract('an acquire that is overtaken by its own clean-up is still undone', async (t) => {
+  const { locks, connections, calls } = await t.open();
+  const lock = t.lockOf(locks);
+  await lock.withLock(() => {});
+  const [cancel, overtaken] = [new AbortController(), gate()];
+  const delayed: Promise<string>[] = [];
+  for (const { adapter } of connections) {
+    const run = adapter.run.bind(adapter);
+    adapter.run = (call) => {
+      if (cancel.signal.aborted) return run(call);
+      const reply = overtaken.opened.then(() => run(call));
+      delayed.push(reply);
+      return reply;
+    };
+  }
+  const cancelled = failureOf(lock.lock({ signal: cancel.signal }));
+  await waitFor(() => delayed.length >= connections.length);
+  const sent = calls.length;
+  cancel.abort('gone');
+  expect(await cancelled).toBe('gone');
+  await waitFor(() => calls.length > sent);
+  overtaken.open();
+  await Promise.all(delayed);
+  await t.untilFree();
+});
+
+contract('a queue of callers gives up on a silent Redis together, not one after another', async (t) => {
+  const { lock, network } = await t.proxied({ watchdogMs: 800 });
+  network.swallow();
+  const failures = times(20, () => failureOf(lock.lock()));
+  expect(await settlesWithin(failures, 4000)).toBe(true);
+  for (const error of await failures) expect(error).toBeInstanceOf(LockUnavailableError);
+  network.heal();
 });

@@ -40,6 +40,16 @@ contract(
 );
 
 contract(
+  'of simultaneous attempts from several clients, exactly one succeeds',
+  async (t) => {
+    const locks = await times(3, () => t.lock());
+    const holds = await Promise.all(locks.map((lock) => lock.tryLock({ leaseMs: 20_000 })));
+    expect(holds.filter(Boolean)).toHaveLength(1);
+  },
+  exclusive,
+);
+
+contract(
   'shared holds taken through one object have their own owners and ends',
   async (t) => {
     const lock = await t.lock();

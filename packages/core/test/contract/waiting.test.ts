@@ -169,3 +169,12 @@ contract(
   },
   { needs: ['woken'] },
 );
+
+contract('a wait without a limit outlasts the watchdog period, behind a near or a far holder', async (t) => {
+  const [near, far] = await times(2, () => t.client({ watchdogMs: 900 }));
+  const held = await t.rivalOf(near).lock({ leaseMs: 60_000, waitMs: 20_000 });
+  const waiting = [near, far].map((locks) => t.lockOf(locks).withLock(() => {}, { leaseMs: 20_000 }));
+  expect(await settlesWithin(Promise.race(waiting), 2300)).toBe(false);
+  await held.unlock();
+  await Promise.all(waiting);
+});

@@ -157,3 +157,11 @@ scenario('waiting for oneself without a limit gives one warning with advice', as
   expect(child.output).toContain('withLock');
   expect(child.output.match(/RedlatchWarning/g)).toHaveLength(1);
 });
+
+scenario('a callback that awaits close does not wait for itself', async (scope) => {
+  const locks = await scope.client();
+  const running = locks.getLock(scope.name).withLock(() => locks.close());
+  expect(await settlesWithin(running, 10_000)).toBe(true);
+  await locks.close();
+  expect(await (await scope.client()).list()).toEqual([]);
+});
