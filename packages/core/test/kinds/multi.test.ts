@@ -60,6 +60,15 @@ for (const busy of ['a', 'b', 'c']) {
   });
 }
 
+scenario('while it waits for one name, the others are free', async (scope) => {
+  const [locks, rival] = await times(2, () => scope.client());
+  const busy = await rival.getLock('b').lock();
+  const { granted } = await enqueue(rival, 'b', () => locks.getMultiLock(['a', 'b', 'c']).lock());
+  await rival.getMultiLock(['a', 'c']).withLock(() => {}, { waitMs: 0 });
+  await busy.unlock();
+  await granted;
+});
+
 scenario('a name of another kind fails the call and frees the rest', async (scope) => {
   const locks = await scope.client();
   await locks.getSemaphore('b', { permits: 2 }).lock();

@@ -50,7 +50,6 @@ alone('a hand-over costs the same commands with 100 and with 10,000 waiters', as
   expect(few).toMatchObject({ evalsha: 2, publish: 1 });
   // Equal counts would prove nothing if one of the commands read the whole hash.
   expect(Object.keys(few).filter((command) => /hgetall|hkeys|hvals|scan/.test(command))).toEqual([]);
-  if (process.env.SHOW) console.log(few, total(few));
 });
 
 alone('fifty killed processes in the queue cost at most 5 s in all', async (scope) => {
@@ -74,7 +73,6 @@ alone('fifty killed processes in the queue cost at most 5 s in all', async (scop
   await survivor;
   const { holders, waiterCount } = await locks.inspect(name);
   const blockedMs = holders[0].since! - (Number(seconds) * 1000 + Number(micros) / 1000);
-  if (process.env.SHOW) console.log(blockedMs);
   expect(blockedMs).toBeLessThanOrEqual(5000);
   expect(waiterCount).toBe(0);
 });

@@ -1,12 +1,10 @@
 import type { LockClient } from 'redlatch';
-import { waitFor, type Scope } from '../support/index.js';
+import { waitFor, type ClientSpec, type Scope } from '../support/index.js';
 
 /** Resolves once `locks` sees exactly `count` waiters on `name`. */
 export function queued(locks: LockClient, name: string, count: number): Promise<void> {
-  return waitFor(async () => (await locks.inspect(name)).waiterCount === count, {
-    timeoutMs: 30_000,
-    message: `${count} waiters on ${name}`,
-  });
+  const check = async () => (expect((await locks.inspect(name)).waiterCount).toBe(count), true);
+  return waitFor(check, { message: `${count} waiters on ${name}` });
 }
 
 /** Makes a call, and resolves once it stands in the queue in Redis. */
@@ -27,8 +25,8 @@ export function range(count: number): number[] {
 }
 
 /** A client that hears no message, as behind a server that drops them. */
-export async function deafClient(scope: Scope): Promise<LockClient> {
-  const { locks, connections } = await scope.open();
+export async function deafClient(scope: Scope, spec?: ClientSpec): Promise<LockClient> {
+  const { locks, connections } = await scope.open(spec);
   const { adapter } = connections[0];
   const open = adapter.openSubscriber.bind(adapter);
   adapter.openSubscriber = (listener) => open({ ...listener, onMessage: () => {} });

@@ -10,7 +10,7 @@ import {
   type ClientSpec,
   type Scope,
 } from '../support/index.js';
-import { enqueue, holderKinds, queued, range } from './queue.js';
+import { deafClient, enqueue, holderKinds, queued, range } from './queue.js';
 
 function sides(locks: LockClient, name: string, owner?: string) {
   const lock = locks.getReadWriteLock(name, { owner });
@@ -104,16 +104,31 @@ scenario('readers and writers take turns: all waiting readers, then one writer',
 for (const ending of ['unlocks', 'is killed'] as const) {
   scenario(`600 waiting readers enter together when the writer ${ending}`, async (scope) => {
     const { name } = scope;
-    const [[a, b], child] = await Promise.all([pair(scope), scope.spawn({ watchdogMs: 3000 })]);
+    const [[a, b], child] = await Promise.all([pair(scope), scope.spawn({ watchdogMs: 6000 })]);
     const writing = await child.lock({ kind: 'write', name });
     await enqueue(a.locks, name, () => a.write.lock());
-    const readers = times(600, (index) => [a, b][index % 2].read.lock());
+    const readers = times(600, (index) => sides([a, b][index % 2].locks, name).read.lock({ waitMs: 25_000 }));
+    readers.catch(() => {});
     await queued(a.locks, name, 601);
     await (ending === 'unlocks' ? child.unlock(writing) : child.kill());
     await readers;
     expect(await holderKinds(a.locks, name)).toEqual(Array(600).fill('read'));
   });
 }
+
+scenario('readers whose wake-up is lost all enter before their places lapse', async (scope) => {
+  const { name } = scope;
+  const [proxy] = await scope.proxies();
+  const [[a], deaf] = await Promise.all([pair(scope), deafClient(scope, { via: [proxy] })]);
+  const writing = await a.write.lock();
+  await enqueue(a.locks, name, () => sides(a.locks, name).write.lock());
+  const readers = times(200, () => sides(deaf, name).read.tryLock({ waitMs: 15_000 }));
+  await queued(a.locks, name, 201);
+  // At one round trip each, most of them would be too late.
+  proxy.delay(25);
+  await writing.unlock();
+  expect((await readers).filter(Boolean).length).toBe(200);
+});
 
 scenario('neither side starves under a stream of the other', async (scope) => {
   const [a, b] = await pair(scope);

@@ -15,12 +15,13 @@ import { deafClient, enqueue, queued } from './queue.js';
 /** One client's view of the scope's semaphore. */
 async function open(scope: Scope, permits: number, spec?: ClientSpec) {
   const locks = await scope.client(spec);
-  const semaphore = locks.getSemaphore(scope.name, { permits });
+  const create = () => locks.getSemaphore(scope.name, { permits });
+  const semaphore = create();
   return {
     locks,
     semaphore,
     wait: (wanted: number, signal?: AbortSignal) =>
-      enqueue(locks, scope.name, () => semaphore.lock({ permits: wanted, signal })),
+      enqueue(locks, scope.name, () => create().lock({ permits: wanted, signal })),
     inUse: async () => (await semaphore.inspect()).holders.reduce((sum, holder) => sum + holder.permits, 0),
   };
 }
@@ -185,7 +186,7 @@ scenario('a killed waiter for many permits blocks the others for seconds only', 
   const target = { kind: 'semaphore', name: scope.name, options: { permits: 3 } };
   await enqueue(locks, scope.name, () => child.lock(target, { permits: 3 }));
   await child.kill();
-  expect(await semaphore.tryLock({ waitMs: 8000 })).not.toBeNull();
+  await locks.getSemaphore(scope.name, { permits: 3 }).lock({ waitMs: 8000 });
 });
 
 scenario('one lost message does not cost a poll for each waiter that it named', async (scope) => {

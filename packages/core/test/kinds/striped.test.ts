@@ -109,6 +109,12 @@ scenario('a long lease that outlasts an outage still keeps another stripe count 
   expect(holders).toHaveLength(1);
 });
 
+scenario('after a pause that let another stripe count in, remainingMs is 0 at once', async (scope) => {
+  const child = await scope.spawn({ watchdogMs: 1500 });
+  const hold = await child.lock({ kind: 'striped', name: 'stock', options: EIGHT }, { leaseMs: 60_000 });
+  expect(await child.state(hold, 2000)).toEqual({ remainingMs: 0, aborted: true });
+});
+
 scenario('a stripe won after Redis lost its data keeps another stripe count out', async (scope) => {
   const [locks, waiting, other] = await times(3, () => scope.client({ watchdogMs: 3000 }));
   const take = (client: typeof locks, options: typeof EIGHT) =>

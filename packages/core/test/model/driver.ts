@@ -144,9 +144,13 @@ export class Driver {
     for (let next; !loose && (next = model.due()[0] as Call); foreseen.push(next)) this.admit(next);
     const checkArrivals = (): void => {
       for (const call of this.arrivals.filter((each) => model.waiters.includes(each))) {
-        // The names of an expiring multi-lock may have run out in Redis before it has them all.
-        const excused = call.expires && call.names.length > 1;
-        assert.ok(loose && (excused || model.fits(call)), `${call.label} was granted out of turn`);
+        // An expired grant may be heard of after its successor's, which came over another connection.
+        // And one name of an expiring multi-lock may have run out long before it had them all.
+        const successors = call.names.length > 1 ? model.holders : this.arrivals;
+        assert.ok(
+          loose && model.fits(call, call.expires ? successors : []),
+          `${call.label} was granted out of turn`,
+        );
         this.admit(call);
       }
       if (this.calls.some((call) => call.expires && (!call.outcome || this.arrivals.includes(call)))) {

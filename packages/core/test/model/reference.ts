@@ -29,12 +29,14 @@ export class Reference {
     return this.holders.filter((holder) => sameOwner(holder, request) && holder.names.includes(name));
   }
 
-  fits(request: Request): boolean {
+  fits(request: Request, ignored: Request[] = []): boolean {
     if (request.mode === 'permits') {
       return [...this.holders, request].reduce((sum, { permits }) => sum + permits, 0) <= this.rules.permits;
     }
     return this.holders
-      .filter((holder) => overlap(holder, request) && !sameOwner(holder, request))
+      .filter(
+        (holder) => overlap(holder, request) && !sameOwner(holder, request) && !ignored.includes(holder),
+      )
       .every((holder) => holder.mode === 'read' && request.mode === 'read');
   }
 
