@@ -1,5 +1,6 @@
-import { createReadStream, openSync, readdirSync, writeSync } from 'node:fs';
+import { createReadStream, openSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 
 /** Milliseconds on the monotonic clock that all processes of the machine share. */
 export function now(): number {
@@ -26,6 +27,7 @@ export interface Span {
 
 export interface FaultEntry extends Span {
   type: 'fault';
+  lane: string;
   name: string;
   target: string;
 }
@@ -51,14 +53,34 @@ export type Entry =
   | { type: 'counter'; name: string; value: number; writes: number; refused: number }
   | { type: 'leftover'; key: string; server: string; ttlMs: number };
 
-export type Journal = (entry: Entry) => void;
+/** One process's part of the history. SIGKILL cannot take back what has been flushed. */
+export class Journal {
+  private readonly file: number;
+  private unwritten = '';
+  private nextFlush: Promise<void> | undefined;
 
-/** Each entry is in the kernel before the writer acts on it, so SIGKILL cannot take it back. */
-export function openJournal(directory: string, writer: string): Journal {
-  const file = openSync(join(directory, `${writer}.jsonl`), 'ax');
-  return (entry) => {
-    writeSync(file, `${JSON.stringify(entry)}\n`);
-  };
+  constructor(directory: string, writer: string) {
+    this.file = openSync(join(directory, `${writer}.jsonl`), 'ax');
+  }
+
+  /** Shares one write with the other entries of this turn of the event loop. */
+  add(entry: Entry): void {
+    this.unwritten += `${JSON.stringify(entry)}\n`;
+    this.nextFlush ??= setImmediate().then(() => {
+      this.nextFlush = undefined;
+      this.flush();
+    });
+  }
+
+  /** To be awaited before acting on an entry. */
+  async written(): Promise<void> {
+    await this.nextFlush;
+  }
+
+  flush(): void {
+    writeFileSync(this.file, this.unwritten);
+    this.unwritten = '';
+  }
 }
 
 /** Yields entries in batches. A last line cut short by SIGKILL was never acted on, and is dropped. */

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { check } from '../src/check/check.js';
 import { History } from '../src/check/model.js';
-import { openJournal } from '../src/history.js';
+import { Journal } from '../src/history.js';
 import type { Claim, Entry } from '../src/history.js';
 import { reportOn } from '../src/report.js';
 
@@ -145,6 +145,19 @@ describe('waiters', () => {
     expect(findings(wait(undefined), exit(5000, true))).toEqual(['stuck-waiter', 'stuck-waiter']);
   });
 
+  test('a server fault explains a long wait, but not a missed deadline', () => {
+    const outage: Entry = {
+      type: 'fault',
+      lane: 'servers',
+      name: 'kill-primary',
+      target: '',
+      from: 0,
+      to: 20_000,
+    };
+    expect(findings(wait(undefined, 40_000), outage)).toEqual([]);
+    expect(findings(wait(100, 10_000), outage)).toEqual(['stuck-waiter']);
+  });
+
   test('a latch opens only after its last countDown has begun', () => {
     const opened = (at: number): Entry[] => [
       { type: 'latch', name: 'l', at: 0, count: 2, ttlMs: 3000 },
@@ -174,9 +187,14 @@ test('nothing excuses a lost update, a leftover key or an unexpected error', () 
 
 test('journals are merged, and a last line cut short by SIGKILL is dropped', async () => {
   const directory = mkdtempSync(join(tmpdir(), 'redlatch-chaos-test-'));
-  hold('x', 0, undefined, { until: 100 }).forEach(openJournal(directory, 'x'));
+  const write = (writer: string, entries: Entry[]) => {
+    const journal = new Journal(directory, writer);
+    for (const entry of entries) journal.add(entry);
+    return journal.written();
+  };
+  await write('x', hold('x', 0, undefined, { until: 100 }));
   appendFileSync(join(directory, 'x.jsonl'), '{"type":"valid","id":"x","at":5');
-  hold('y', 50, 60).forEach(openJournal(directory, 'y'));
+  await write('y', hold('y', 50, 60));
   const report = await reportOn(directory);
   rmSync(directory, { recursive: true });
   expect(report).toMatchObject({

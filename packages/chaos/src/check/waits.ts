@@ -1,25 +1,35 @@
+import type { Span } from '../history.js';
 import { append, DATA_LOSS } from './model.js';
 import type { Call, Finding, History } from './model.js';
 
 /** Allows for a starved machine. */
 const LATENESS_MS = 3000;
-/** For a call without a deadline. Well above an outage, a dead holder and dead waiters, one after another. */
+/** For a call without a deadline. Well above several dead holders and dead waiters, one after another. */
 const PATIENCE_MS = 30_000;
 
-/** How long each call waited while its process was able to run. */
+/** How long each call waited while its process could run and, unless it has a deadline, the servers were whole. */
 export function* waits(history: History): Iterable<[Call, number]> {
   const exits = new Map(history.all('exit').map(({ worker, at }) => [worker, at]));
-  const stops = new Map<string, { from: number; to: number }[]>();
+  const outages = history.all('fault').filter(({ lane }) => lane === 'servers');
+  const stops = new Map<string, Span[]>();
   for (const stop of history.all('stopped')) append(stops, stop.worker, stop);
 
   for (const call of history.calls.values()) {
-    const settledAt = call.valid?.from ?? call.endedAt ?? exits.get(call.worker) ?? Infinity;
-    let waitedMs = settledAt - call.askedAt;
-    for (const { from, to } of stops.get(call.worker) ?? []) {
-      waitedMs -= Math.max(0, Math.min(to, settledAt) - Math.max(from, call.askedAt));
-    }
-    yield [call, waitedMs];
+    const wait = {
+      from: call.askedAt,
+      to: call.valid?.from ?? call.endedAt ?? exits.get(call.worker) ?? Infinity,
+    };
+    const stoppedMs = timeWithin(wait, stops.get(call.worker) ?? []);
+    const outageMs = call.limitMs === undefined ? timeWithin(wait, outages) : 0;
+    yield [call, wait.to - wait.from - stoppedMs - outageMs];
   }
+}
+
+function timeWithin(wait: Span, spans: Span[]): number {
+  return spans.reduce(
+    (ms, { from, to }) => ms + Math.max(0, Math.min(to, wait.to) - Math.max(from, wait.from)),
+    0,
+  );
 }
 
 export function* checkWaits(history: History): Iterable<Finding> {

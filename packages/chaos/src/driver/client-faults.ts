@@ -16,7 +16,7 @@ export function workerLane(workers: Worker[]): Lane {
     };
   return {
     name: 'workers',
-    restMs: 2000,
+    share: 0.15,
     faults: {
       'kill-worker': onWorker((worker) => worker.replace()),
       'stop-worker': onWorker((worker, ms) => worker.stopFor(ms)),
@@ -52,7 +52,7 @@ export function networkLane(workers: Worker[]): Lane {
   };
   return {
     name: 'network',
-    restMs: 200,
+    share: 0.79,
     faults: {
       'drop-reply': onLinks((links) =>
         Promise.race([...links.map((link) => dropReply(link)), sleep(500, false)]),

@@ -99,7 +99,7 @@ async function standalone(journal: Journal): Promise<Deployment> {
       'wipe-server': onOne(servers, async (_, ms) => {
         const from = now();
         await crash(server, ms, false);
-        journal({ type: 'dataLoss', from, to: now() });
+        journal.add({ type: 'dataLoss', from, to: now() });
       }),
     },
   };

@@ -10,8 +10,8 @@ export type Fault = (random: Random) => Promise<string | undefined>;
 export interface Lane {
   name: string;
   faults: Record<string, Fault>;
-  /** The longest rest after a fault. */
-  restMs: number;
+  /** Its part of the faults to be caused. */
+  share: number;
 }
 
 /** Mostly brief; now and then longer than a lease. */

@@ -68,7 +68,7 @@ export class Worker {
     this.child.kill('SIGSTOP');
     await sleep(ms);
     this.child.kill('SIGCONT');
-    this.journal({ type: 'stopped', worker: this.id, from, to: now() });
+    this.journal.add({ type: 'stopped', worker: this.id, from, to: now() });
   }
 
   async finish(timeoutMs: number): Promise<void> {
@@ -115,9 +115,9 @@ export class Worker {
     });
     this.exited = once(child, 'close').then(([code, signal]) => {
       const at = now();
-      this.journal({ type: 'exit', worker, at, hung: this.killedAs === 'hung' });
+      this.journal.add({ type: 'exit', worker, at, hung: this.killedAs === 'hung' });
       if (code === 0 || (this.killedAs && signal === 'SIGKILL')) return;
-      this.journal({ type: 'error', worker, at, message: `crashed with ${code ?? signal}: ${output}` });
+      this.journal.add({ type: 'error', worker, at, message: `crashed with ${code ?? signal}: ${output}` });
     });
   }
 }

@@ -12,7 +12,8 @@ export async function awaitLatch({ locks, recorder, store }: Context, name: stri
   const latch = locks.getCountDownLatch(name);
   let id: string | undefined;
   try {
-    recorder.journal({ type: 'latch', name, at: now(), count: COUNT, ttlMs: TTL_MS });
+    recorder.journal.add({ type: 'latch', name, at: now(), count: COUNT, ttlMs: TTL_MS });
+    await recorder.journal.written();
     if (!(await latch.trySetCount(COUNT, { ttlMs: TTL_MS }))) throw new Error(`${name} was set already`);
     await store.postJobs(Array<string>(COUNT).fill(name));
     id = recorder.call({ kind: 'latch', names: [name] });
@@ -31,7 +32,8 @@ export async function awaitLatch({ locks, recorder, store }: Context, name: stri
 export async function runLatchJob({ locks, recorder, store }: Context): Promise<void> {
   const name = await store.takeJob();
   if (name !== null) {
-    recorder.journal({ type: 'countDown', name, at: now() });
+    recorder.journal.add({ type: 'countDown', name, at: now() });
+    await recorder.journal.written();
     await locks
       .getCountDownLatch(name)
       .countDown()

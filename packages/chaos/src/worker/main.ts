@@ -1,5 +1,5 @@
 import type * as Redlatch from 'redlatch';
-import { openJournal } from '../history.js';
+import { Journal } from '../history.js';
 import { WATCHDOG_MS } from '../plan.js';
 import type { WorkerPlan } from '../plan.js';
 import { Random } from '../random.js';
@@ -59,7 +59,7 @@ async function main(plan: WorkerPlan): Promise<void> {
     plan.topology === 'redlock'
       ? (library.createRedlockClient({ nodes, watchdogMs: WATCHDOG_MS }) as Redlatch.LockClient)
       : library.createLockClient({ redis: nodes[0] as Redlatch.RedisAdapter, watchdogMs: WATCHDOG_MS });
-  const recorder = new Recorder(plan.id, openJournal(plan.directory, plan.id));
+  const recorder = new Recorder(plan.id, new Journal(plan.directory, plan.id));
   const context = { locks, recorder, store: new Store(plan.store) };
   const progress = setInterval(() => process.send?.(recorder.acquisitions), PROGRESS_MS);
 

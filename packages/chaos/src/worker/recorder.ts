@@ -30,7 +30,7 @@ export class Recorder {
   call(claim: Claim, limitMs?: number): string {
     const id = `${this.worker}/${++this.calls}`;
     this.open.add(id);
-    this.journal({ type: 'call', id, at: now(), worker: this.worker, claim, limitMs });
+    this.journal.add({ type: 'call', id, at: now(), worker: this.worker, claim, limitMs });
     return id;
   }
 
@@ -39,9 +39,13 @@ export class Recorder {
     const { fencingToken, fencingTokens } = hold as Hold & Partial<MultiHold>;
     const tokens = fenced ? claim.names.map((name) => fencingTokens?.[name] ?? fencingToken) : [];
     const { at, until } = validity(hold);
-    this.journal({ type: 'grant', id, at, until, tokens });
+    this.journal.add({ type: 'grant', id, at, until, tokens });
     this.holds.set(id, { hold, until });
-    hold.signal.addEventListener('abort', () => this.end(id, 'lost'));
+    hold.signal.addEventListener('abort', () => {
+      this.end(id, 'lost');
+      // The library releases the lock next, and waits for nobody.
+      this.journal.flush();
+    });
     if (claim.parent === undefined) this.acquisitions++;
     return tokens;
   }
@@ -51,14 +55,14 @@ export class Recorder {
     if (!this.open.delete(id)) return;
     this.sample(id);
     this.holds.delete(id);
-    this.journal({ type: 'end', id, at: now(), outcome });
+    this.journal.add({ type: 'end', id, at: now(), outcome });
   }
 
   /** An error that faults cannot explain is itself a finding. */
   failed(error: unknown, id?: string): Outcome {
     const outcome = OUTCOMES[(error as Error).name] ?? 'error';
     if (outcome === 'error') {
-      this.journal({ type: 'error', worker: this.worker, at: now(), message: inspect(error) });
+      this.journal.add({ type: 'error', worker: this.worker, at: now(), message: inspect(error) });
     }
     if (id !== undefined) this.end(id, outcome);
     return outcome;
@@ -70,7 +74,7 @@ export class Recorder {
     const { at, until } = validity(held.hold);
     if (until === at || until < held.until + 2) return;
     held.until = until;
-    this.journal({ type: 'valid', id, at, until });
+    this.journal.add({ type: 'valid', id, at, until });
   }
 }
 

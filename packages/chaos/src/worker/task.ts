@@ -45,12 +45,14 @@ export class Task {
       granted = true;
       const tokens = recorder.granted(id, claim, hold, !target.unfenced);
       try {
+        await recorder.journal.written();
         if (claim.parent !== undefined) return await sleep(1);
         await this.work(claim, tokens, hold, options);
         if (!claim.permits && this.random.oneIn(10))
           await this.reenter(target, { ...claim, parent: id }, style);
       } finally {
         recorder.end(id, 'released');
+        await recorder.journal.written();
       }
     };
 
@@ -77,7 +79,7 @@ export class Task {
 
     // With no deadline, `tryLock` makes one attempt, and waits for it as long as Redis keeps answering.
     if (random.oneIn(style === 'tryLock' ? 2 : 4)) return { options };
-    const limitMs = random.between(1, random.pick([10, 100, 100, 1500]));
+    const limitMs = random.between(1, random.oneIn(10) ? 50 : 1500);
     if (style !== 'tryLock' && random.oneIn(4)) options.signal = AbortSignal.timeout(limitMs);
     else options.waitMs = limitMs;
     return { options, limitMs };
@@ -133,6 +135,7 @@ export class Task {
       recorder.granted(id, claim, hold, true);
       await sleep(2);
       recorder.end(id, 'released');
+      await recorder.journal.written();
     } catch (error) {
       recorder.failed(error, id);
     }
