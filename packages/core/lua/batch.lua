@@ -15,6 +15,8 @@ end
 
 local batch = {
   ledger_key = ledger_key,
+  -- The contended locks that this batch has open, by key. What Redis has of them is out of date.
+  views = {},
   quorum = string.find(flags, 'Q', 1, true),
   describe = string.find(flags, 'D', 1, true),
   sentinel = string.find(flags, 'S', 1, true),

@@ -1,4 +1,4 @@
--- A write-back view of one hash: an operation reads each field once, and writes nothing unless it succeeds.
+-- A write-back view of one hash: a batch reads each field once, and writes it once.
 local batch = require('batch')
 
 -- `unpack` fails near 8,000 values.

@@ -39,6 +39,5 @@ return function(key)
       add_waiter(queue.get(view, id))
     end
   end
-  batch.locks[key] = nil
   return 'state [[' .. table.concat(held, ',') .. '],[' .. table.concat(waiting, ',') .. '],' .. count + unseen .. ',0]'
 end

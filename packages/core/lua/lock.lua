@@ -5,7 +5,7 @@
 -- and the key's expiry is the lease. Anything more goes to the `contended` module.
 local batch = require('batch')
 
-local call, record = redis.call, batch.record
+local call, record, views = redis.call, batch.record, batch.views
 local lock = { before = {}, after = {} }
 local shared_token, shared_stamp, taken, emptied
 
@@ -23,7 +23,7 @@ end
 -- Replies a bare token, "granted token reserved ownersToken", "busy retryMs joined holder", "gone", "deadlock"
 -- or "conflict kind".
 function lock.acquire(key, id, request)
-  if (not taken or taken[key]) and call('EXISTS', key) == 1 then
+  if views[key] or (not taken or taken[key]) and call('EXISTS', key) == 1 then
     return contended('acquire', key, id, request)
   elseif request.flags == 'e' then
     return 'gone'
@@ -47,7 +47,7 @@ end
 
 -- amount: the lease. Replies "ok" or "gone".
 function lock.renew(key, id, request)
-  if call('HEXISTS', key, 'l:' .. id) == 0 then
+  if views[key] or call('HEXISTS', key, 'l:' .. id) == 0 then
     return contended('renew', key, id, request)
   end
   batch.prolong(key, request.amount)
@@ -56,7 +56,7 @@ end
 
 -- Ends a hold or a wait. amount: how long the lock stays taken. flags: f tell the holder. Replies "ok" or "gone".
 function lock.release(key, id, request)
-  if request.amount ~= '0' or request.flags == 'f' or call('HDEL', key, 'l:' .. id) == 0 then
+  if views[key] or request.amount ~= '0' or request.flags == 'f' or call('HDEL', key, 'l:' .. id) == 0 then
     return contended('release', key, id, request)
   end
   emptied = emptied or {}

@@ -51,7 +51,6 @@ while argv[argument] do
   while count < last do
     local ok, failure = pcall(serve, request)
     if not ok then
-      batch.locks = nil
       replies[count + 1] = 'error ' .. string.gsub(type(failure) == 'table' and failure.err or failure, '\n', ' ')
       count, key, argument = count + 1, key + key_step, argument + argument_step
     end
@@ -61,6 +60,9 @@ while argv[argument] do
   end
 end
 
+for _, view in pairs(batch.views) do
+  require('state').save(view)
+end
 batch.finish()
 if quorum then
   replies[1] = require('server').standing()

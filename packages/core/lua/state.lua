@@ -30,12 +30,12 @@ end
 
 -- Returns the lock without its expired holders, or nil if the key is absent or holds something else.
 function state.open(key, id)
-  batch.locks = batch.locks or {}
-  local view = batch.locks[key]
+  local view = batch.views[key]
   if not view then
     view = hash.open(key, {
       'family', 'i', 'exclusive', 'shared', 'waiting', 'sweep', 'calm', 'expires',
       'n:held', 'p:held', 'n:queue', 'p:queue', 'h:' .. id, 'q:' .. id, 'n:' .. id, 'p:' .. id,
+      'c:' .. batch.client_of(id),
     })
     if hash.get(view, 'i') then
       adopt(view, hash.get(view, 'i'))
@@ -52,18 +52,22 @@ function state.is_empty(view)
   return not ring.first(view, 'held') and not ring.first(view, 'queue')
 end
 
+-- The view stays open for the batch's other operations on the name, and is written once, at its end.
 function state.close(view)
   if state.is_empty(view) then
-    batch.locks[view.key] = nil
+    batch.views[view.key] = nil
     redis.call('DEL', view.key)
-    return
+  else
+    batch.views[view.key] = view
   end
+end
+
+function state.save(view)
   local prolonged = view.changed.expires
   hash.flush(view)
   if prolonged then
     redis.call('PEXPIREAT', view.key, batch.digits(hash.number(view, 'expires')))
   end
-  batch.locks[view.key] = view
 end
 
 return state
