@@ -76,8 +76,13 @@ export class Lane implements Alarm {
     this.gate.won(waiter, grant);
     this.heard();
     this.backoffMs = FIRST_BACKOFF_MS;
-    // If the message for this waiter was missed, so may the next one's have been.
-    if (polled && !this.target.kind.gated) waiter.next?.attempt(true);
+    const { kind, limit = 1 } = this.target;
+    if (!polled || kind.gated) return;
+    // If the message for this waiter was missed, so may have been those of all who can hold beside it, or next.
+    const others = this.contenders
+      .toArray(kind.name === 'read' ? Infinity : limit + 1)
+      .filter((other) => other !== waiter);
+    for (const other of others) other.attempt(other === others.at(-1));
   }
 
   /** `dropped` is a waiter that Redis had forgotten, and so probably the others too. */
