@@ -8,9 +8,12 @@ local verbs = {}
 local function grant(view, id, request, holder, owners_token)
   local expires = batch.now() + request.amount
   batch.lease(request.amount)
-  if holder and holder.token ~= '0' and not batch.quorum then
+  local repeated = holder and holder.token ~= '0'
+  if holder then
+    holder.expires = repeated and math.max(holder.expires, expires) or expires
+  end
+  if repeated and not batch.quorum then
     -- A resend. What the first run reserved is unknown here, so the caller may use none of it.
-    holder.expires = math.max(holder.expires, expires)
     holders.save(view, holder)
     return 'granted ' .. holder.token .. ' 0 0'
   end
@@ -18,7 +21,6 @@ local function grant(view, id, request, holder, owners_token)
   -- A quorum's client may not accept the owner's token from this node alone, and then stamps the new one.
   local stored = owners_token or token
   if holder then
-    holder.expires = expires
     holders.reassign(view, holder, stored, request.info)
   else
     local since = batch.digits(batch.now())
@@ -64,7 +66,7 @@ function verbs.acquire(view, id, request)
   if holder then
     return grant(view, id, request, holder, holder.token == '0' and owners_token)
   elseif owners_token then
-    if info.mode == 'w' and not hash.get(view, 'w:' .. info.owner) then
+    if info.mode == 'w' and request.flags ~= 'h' and not hash.get(view, 'w:' .. info.owner) then
       return 'deadlock'
     elseif queued then
       queue.leave(view, id)

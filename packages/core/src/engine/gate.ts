@@ -49,7 +49,9 @@ export class Gate {
 
   /** Only those who wait already are served by a grant, so each process gets through its backlog once per round. */
   reserveFor(waiter: Waiter): number {
-    const passes = this.occupant === waiter && waiter.claim.target.kind.module === 'lock';
+    // Redis knows a passed grant by its first owner for a while, so that must be a name that nobody can re-enter with.
+    const { target, owner } = waiter.claim;
+    const passes = this.occupant === waiter && target.kind.module === 'lock' && owner === undefined;
     return passes ? Math.min(this.waiting, MAX_PASSES) : 0;
   }
 

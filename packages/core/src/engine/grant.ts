@@ -107,9 +107,9 @@ export class Grant implements Alarm {
     return true;
   }
 
-  /** Tells Redis who holds the grant now, if it does not know. */
+  /** Tells Redis who holds the grant now. Whoever learns that owner could re-enter with it, so the passing ends. */
   stamp(): void {
-    this.reveal();
+    this.passes = 0;
     if (!this.unstamped || this.ended) return;
     this.unstamped = false;
     const { claim, engine } = this;
@@ -134,11 +134,6 @@ export class Grant implements Alarm {
 
   verify(done?: Done, retryUntil = 0): void {
     this.extend(0, done, retryUntil);
-  }
-
-  /** Whoever learns the holder's owner could re-enter with it, so the grant must stay that holder's. */
-  reveal(): void {
-    this.passes = 0;
   }
 
   /** Also declares the loss, so that a hold that has been seen to end never comes back. */

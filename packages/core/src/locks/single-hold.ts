@@ -67,7 +67,7 @@ export class SingleHold extends BaseHold implements Alarm, Tenant, WriteHold {
   }
 
   get owner(): string {
-    this.grant.reveal();
+    this.grant.stamp();
     return this.thread?.id ?? this.grantOwner;
   }
 

@@ -67,7 +67,10 @@ export class SingleLock extends BaseLock<SingleHold> {
     const { engine, target } = this;
     return new Promise((resolve, reject) => {
       const granted = (grant: Grant | undefined): void => {
-        const hold = new SingleHold(engine, target, grant as Grant, terms, parent);
+        // Another process may have unlocked the parent, and then this is a new hold with a new token.
+        const anew = parent && !applicant.holds && grant?.token !== parent.fencingToken;
+        if (anew) parent.grant.verify();
+        const hold = new SingleHold(engine, target, grant as Grant, terms, anew ? undefined : parent);
         hold.scoped = scoped;
         resolve(hold.start(terms, hold.grant.sentAt));
       };

@@ -62,15 +62,17 @@ async function enter(call: Admission): Promise<SingleHold | Refusal> {
   });
 }
 
-function reenter(
-  { lock, terms, scoped, owner }: Admission,
-  parent: SingleHold,
-): Promise<SingleHold | Refusal> {
+async function reenter(call: Admission, parent: SingleHold): Promise<SingleHold | Refusal> {
+  const { lock, terms, scoped, owner } = call;
   parent.assertHeld();
-  // Another process must be able to count this hold down.
-  if (!scoped && owner?.portable && parent.grant.owner === owner.id && lock.target.kind.module !== 'simple') {
-    parent.grant.stamp();
-    return lock.acquireAnew(terms, { owner: owner.id, mayHold: true }, parent);
+  // Another process must be able to count a portable owner's bare hold down, and may have done so with the parent.
+  if (owner?.portable && !(scoped && parent.scoped) && parent.grant.owner === owner.id) {
+    if (lock.target.kind.module !== 'simple') {
+      parent.grant.stamp();
+      return lock.acquireAnew(terms, { owner: owner.id, mayHold: true }, parent);
+    }
+    await parent.verify();
+    if (!parent.isHeld()) return lock.acquireAnew(terms, { owner: owner.id });
   }
   return parent.nest(lock.target, terms).begin(terms);
 }

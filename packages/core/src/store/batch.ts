@@ -51,7 +51,8 @@ export function encode(
   const { quorum } = envelope;
   const keys: string[] = [];
   const args = [envelope.prefix, ''];
-  let needs = quorum ? LEDGER : 0;
+  // The ledger also remembers that a Sentinel primary had replicas.
+  let needs = quorum || (describe && envelope.sentinel) ? LEDGER : 0;
   let request = '';
   let counter = 0;
   let run = 0;

@@ -9,6 +9,7 @@ const MIN_INTERVAL_MS = 100;
  * and then only from when every lease that the other nodes know of will have ended.
  */
 export class Census {
+  stopped = false;
   private startedAt = -Infinity;
   private known: (string | undefined)[] = [];
   /** What this client has seen itself, which is all that is left if every node forgets at once. */
@@ -30,6 +31,7 @@ export class Census {
   }
 
   start(): void {
+    if (this.stopped) return;
     this.startedAt = now();
     // A report can only speak for a node that was already blank when the report was asked for.
     const known = (this.known = this.voters.map((voter) => voter.standing?.identity));

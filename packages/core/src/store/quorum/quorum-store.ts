@@ -209,6 +209,7 @@ export class QuorumStore implements Store, Quorum {
   }
 
   close(): void {
+    this.census.stopped = true;
     for (const voter of this.voters) voter.store.close();
   }
 
