@@ -25,6 +25,7 @@ export interface Tenant extends Link<Tenant> {
 /** Another hold, without which a grant does not exclude. */
 export interface Support {
   timeLeft(time: number): number;
+  extend(ms: number): Promise<void>;
   /** The grant's present holder and its re-entries have all left. */
   vacated(grant: Grant): void;
 }

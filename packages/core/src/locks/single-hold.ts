@@ -217,7 +217,10 @@ export class SingleHold extends BaseHold implements Alarm, Tenant, WriteHold {
 
   protected async prolong(ms: number): Promise<void> {
     const time = now();
-    const reply = await this.engine.ask(this.target, (done, until) => this.grant.extend(ms, done, until));
+    const [reply] = await Promise.all([
+      this.engine.ask(this.target, (done, until) => this.grant.extend(ms, done, until)),
+      this.grant.support?.extend(ms),
+    ]);
     if (reply.type !== 'ok') throw this.failure ?? toLockError(this.name, reply);
     const leaseEnd = time + usable(ms);
     if (this.isHeld() && leaseEnd > this.limits.leaseEnd) this.limit({ leaseEnd });

@@ -60,6 +60,10 @@ export class StripeGuard implements HoldTracker<BaseHold>, Support {
     return this.hold?.timeLeft(time) ?? 0;
   }
 
+  async extend(ms: number): Promise<void> {
+    await this.hold?.extend(ms);
+  }
+
   vacated(grant: Grant): void {
     this.stripes.delete(grant);
     this.leave();

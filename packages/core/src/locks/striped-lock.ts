@@ -9,7 +9,7 @@ import { KINDS, type Target } from '../kinds.js';
 import type { Owner } from '../ownership/owner.js';
 import { hashOf } from '../store/keys.js';
 import { targetOf } from './queries.js';
-import type { SingleHold } from './single-hold.js';
+import { SingleHold } from './single-hold.js';
 import { SingleLock } from './single-lock.js';
 import { StripeGuard } from './stripe-guard.js';
 
@@ -30,7 +30,7 @@ class Stripe extends SingleLock {
     parent?: SingleHold,
     scoped?: boolean,
   ): Promise<SingleHold | Refusal> {
-    const { engine, name } = this;
+    const { engine } = this;
     const guard = StripeGuard.enter(engine, this.guardTarget);
     let outcome: SingleHold | Refusal | undefined;
     try {
@@ -38,23 +38,25 @@ class Stripe extends SingleLock {
       outcome = await super.acquireAnew(terms, applicant, parent, scoped, (waiter) => {
         raising?.catch((error: unknown) => error instanceof LockConflictError && waiter.cancel(error));
       });
+      if (outcome instanceof Refusal && !terms.once) return outcome;
       // The guard may not be there yet, or may have been lost during the wait.
-      for (let promise; !(outcome instanceof Refusal && !terms.once) && (promise = guard.raise());) {
-        const waited = await waitLocally(engine, {
-          name,
-          terms: { ...terms, waitMs: terms.waitMs || engine.patienceMs },
-          promise,
-        });
-        if (waited instanceof Refusal) throw unavailable(name, engine.store.silence(this.guardTarget));
-      }
+      for (let promise; (promise = guard.raise());) await this.awaitGuard(promise, terms);
+      if (terms.leaseMs > engine.watchdogMs) await this.awaitGuard(guard.extend(terms.leaseMs), terms);
+      return outcome;
     } catch (error) {
       if (!(outcome instanceof Refusal)) outcome?.discard();
-      guard.leave();
       throw error;
+    } finally {
+      if (outcome instanceof SingleHold && !outcome.ended) guard.protect(outcome.grant);
+      else guard.leave();
     }
-    if (outcome instanceof Refusal || outcome.ended) guard.leave();
-    else guard.protect(outcome.grant);
-    return outcome;
+  }
+
+  private async awaitGuard(promise: Promise<void>, terms: Terms): Promise<void> {
+    const { engine, name } = this;
+    const bounded = { ...terms, waitMs: terms.waitMs || engine.patienceMs };
+    const waited = await waitLocally(engine, { name, terms: bounded, promise });
+    if (waited instanceof Refusal) throw unavailable(name, engine.store.silence(this.guardTarget));
   }
 }
 
