@@ -11,11 +11,16 @@ import { kindsOn } from './targets.js';
 import { Task } from './task.js';
 import type { Context } from './task.js';
 
-/** Callers of each kind in each process. The larger pools keep work going while a fault blocks the small one. */
+/**
+ * Callers of each kind in each process. The larger pools keep work going while a fault blocks the small ones.
+ * Brisk callers use only a plain `getLock`, in numbers that fill batches and pass locks on within the process.
+ */
 const POOLS = [
-  { label: 'hot', names: 2, tasks: 2 },
-  { label: 'warm', names: 24, tasks: 3 },
-  { label: 'cool', names: 400, tasks: 6 },
+  { label: 'hot', names: 2, tasks: 2, brisk: false },
+  { label: 'warm', names: 24, tasks: 2, brisk: false },
+  { label: 'cool', names: 400, tasks: 4, brisk: false },
+  { label: 'crowded', names: 3, tasks: 24, brisk: true },
+  { label: 'free', names: 5000, tasks: 64, brisk: true },
 ];
 const PROGRESS_MS = 100;
 
@@ -29,12 +34,13 @@ async function repeat(step: () => Promise<boolean>): Promise<void> {
 
 function* lockTasks(plan: WorkerPlan, context: Context): Iterable<Promise<void>> {
   for (const [kind, make] of Object.entries(kindsOn(plan.topology))) {
-    for (const { label, names, tasks } of POOLS) {
+    for (const { label, names, tasks, brisk } of POOLS) {
+      if (brisk && kind !== 'lock') continue;
       for (let index = 0; index < tasks; index++) {
         const random = new Random(`${plan.seed}/${plan.id}/${kind}/${label}/${index}`);
         const pick = (family: string): string => `${family}:${label}:${random.between(1, names)}`;
         const task = new Task(context, random, kind, () => make(context.locks, pick, random));
-        yield repeat(() => task.step());
+        yield repeat(() => (brisk ? task.briskStep() : task.step()));
       }
     }
   }

@@ -35,10 +35,16 @@ export class Task {
     return this.context.locks.asOwner(() => this.attempt(target, claim, style));
   }
 
-  private async attempt(target: Target, claim: Claim, style: Style): Promise<boolean> {
+  /** The commonest call: no options, and a hold of a turn or two of the event loop. */
+  briskStep(): Promise<boolean> {
+    const target = this.nextTarget();
+    return this.attempt(target, { kind: `brisk-${this.kind}`, ...target.claim }, 'withLock', true);
+  }
+
+  private async attempt(target: Target, claim: Claim, style: Style, brisk = false): Promise<boolean> {
     const { recorder } = this.context;
     const { lock } = target;
-    const { options, limitMs } = this.drawOptions(claim, style);
+    const { options, limitMs } = brisk ? { options: {} } : this.drawOptions(claim, style);
     const id = recorder.call(claim, limitMs);
     let granted = false;
     const use = async (hold: UnfencedHold): Promise<void> => {
@@ -46,6 +52,7 @@ export class Task {
       const tokens = recorder.granted(id, claim, hold, !target.unfenced);
       try {
         await recorder.journal.written();
+        if (brisk && !this.random.oneIn(50)) return;
         if (claim.parent !== undefined) return await sleep(1);
         await this.work(claim, tokens, hold, options);
         if (!claim.permits && this.random.oneIn(10))
