@@ -58,3 +58,25 @@ alone(
   },
   { drivers: ['ioredis'] },
 );
+
+alone(
+  'waiters for many permits each do not all ask again whenever one is served by a poll',
+  async (scope) => {
+    const count = 500;
+    const { locks, calls } = await scope.open();
+    const budget = locks.getSemaphore(scope.name, { permits: 1_000_000 });
+    const first = await budget.lock();
+    // The end of minHoldMs frees permits with no message.
+    const waits = range(count).map(() =>
+      budget.lock({ permits: 1_000_000, minHoldMs: 200 }).then((hold) => hold.unlock()),
+    );
+    const settled = Promise.allSettled(waits);
+    await queued(locks, scope.name, count);
+    calls.length = 0;
+    await Promise.all([first.unlock(), Promise.allSettled(waits.slice(0, 5))]);
+    expect(calls.reduce((sum, { keys }) => sum + keys.length, 0)).toBeLessThan(count);
+    await locks.close();
+    await settled;
+  },
+  { drivers: ['ioredis'] },
+);

@@ -1,6 +1,6 @@
 import { startRedis } from '@redlatch/testing';
 import { createLockClient, LockUnavailableError, type Hold, type LockClient } from 'redlatch';
-import { getters, scenario, waitFor, type Scope } from '../support/index.js';
+import { failureOf, getters, scenario, settlesWithin, waitFor, type Scope } from '../support/index.js';
 import { failing, openFailFast } from './fail-fast.js';
 
 const calls: Record<string, (hold: Hold, locks: LockClient) => Promise<unknown>> = {
@@ -30,6 +30,19 @@ for (const servers of [1, 3]) {
         { servers },
       );
     }
+  });
+}
+
+for (const kind of ['lock', 'simple', 'redisson']) {
+  scenario(`an owner string's ${kind} re-entry keeps its deadline while Redis is silent`, async (scope) => {
+    const proxies = await scope.proxies();
+    const lock = getters[kind](await scope.client({ via: proxies }), scope.name, { owner: 'job' });
+    await lock.lock();
+    proxies[0].swallow();
+    scope.defer(() => proxies[0].heal());
+    const failure = failureOf(lock.lock({ waitMs: 100 }));
+    expect(await settlesWithin(failure, 150)).toBe(true);
+    expect(await failure).toBeInstanceOf(LockUnavailableError);
   });
 }
 
