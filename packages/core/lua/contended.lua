@@ -146,6 +146,10 @@ function verbs.release(view, id, request)
       -- Under another id and with no owner, so that neither a resend nor a re-entry finds it.
       holder.id, holder.token, holder.expires = id .. '~', '0', batch.now() + request.amount
       holders.add(view, holder)
+      -- The next waiter has only heard of the lease, and must learn when this ends instead.
+      if ring.first(view, 'queue') then
+        batch.wake(ring.first(view, 'queue'))
+      end
     end
   elseif queue.get(view, id) then
     queue.leave(view, id)

@@ -28,6 +28,7 @@ export class Lane implements Alarm {
   private askedAt = Infinity;
   private backoffMs = FIRST_BACKOFF_MS;
   private hasStale = false;
+  private burst = 1;
   private onMessage: WakeHandler | undefined = undefined;
 
   constructor(
@@ -76,12 +77,11 @@ export class Lane implements Alarm {
     this.gate.won(waiter, grant);
     this.heard();
     this.backoffMs = FIRST_BACKOFF_MS;
-    const { kind, limit = 1 } = this.target;
+    const { kind } = this.target;
     if (!polled || kind.gated) return;
-    // If the message for this waiter was missed, so may have been those of all who can hold beside it, or next.
-    const others = this.contenders
-      .toArray(kind.name === 'read' ? Infinity : limit + 1)
-      .filter((other) => other !== waiter);
+    // If the message for this waiter was missed, so may have been those of the next. More are asked while they win.
+    this.burst = kind.name === 'read' ? Infinity : kind.shared ? 2 * this.burst : 1;
+    const others = this.contenders.toArray(this.burst + 1).filter((other) => other !== waiter);
     for (const other of others) other.attempt(other === others.at(-1));
   }
 
@@ -95,6 +95,7 @@ export class Lane implements Alarm {
       this.hasStale = true;
     }
     this.heard(busy);
+    this.burst = 1;
     if (!this.gate.grant) this.gate.streakStart = now();
     const { retryMs } = this.target;
     if (retryMs !== undefined) this.pollWithin(Math.min(busy.retryMs + 1, retryMs * (0.5 + Math.random())));
@@ -115,8 +116,10 @@ export class Lane implements Alarm {
   }
 
   /** Why a wait that ends now says nothing about the lock being busy, if so. */
-  outage(time: number, certain: boolean): Error | undefined {
-    const known = this.knownBusy || this.busy || this.gate.grant || this.gate.occupant === 'pause';
+  outage({ claim }: Waiter, time: number, certain: boolean): Error | undefined {
+    const { grant, occupant } = this.gate;
+    const known =
+      this.knownBusy || this.busy || (grant && grant.owner !== claim.owner) || occupant === 'pause';
     if (!certain && !this.error && known && time - this.askedAt < POLL_MS) return undefined;
     return this.error ?? this.engine.store.silence(this.target);
   }

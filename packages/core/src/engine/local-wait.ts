@@ -1,6 +1,7 @@
+import type { Target } from '../kinds.js';
 import { type Cancellable, unwatchSignal, watchSignal } from './cancellation.js';
 import type { Engine } from './engine.js';
-import { closed, Refusal } from './failures.js';
+import { closed, Refusal, unavailable } from './failures.js';
 import type { Terms } from './terms.js';
 import type { Alarm } from './watchdog.js';
 
@@ -30,6 +31,19 @@ export function waitLocally<T>(
       (error: unknown) => limit.cancel(error),
     );
   });
+}
+
+/** The same for an answer from Redis, whose lateness is an outage and not a busy lock. */
+export async function awaitRedis(
+  engine: Engine,
+  target: Target,
+  terms: Terms,
+  promise: Promise<void>,
+): Promise<void> {
+  const { name } = target;
+  const bounded = { ...terms, waitMs: terms.waitMs || engine.patienceMs };
+  const outcome = await waitLocally(engine, { name, terms: bounded, promise, nested: true });
+  if (outcome instanceof Refusal) throw unavailable(name, engine.store.silence(target));
 }
 
 class Limit implements Alarm, Cancellable {

@@ -169,7 +169,7 @@ export class Waiter implements Alarm, Link<Waiter>, Cancellable {
       const due = Math.max(lane.giveUpAt(time, this.patienceMs), watchdog.listenUntil);
       if (due > time) return watchdog.set(this, due);
     }
-    const outage = lane.outage(time, !this.hasDeadline);
+    const outage = lane.outage(this, time, !this.hasDeadline);
     if (!outage) return this.giveUp();
     if (this.overtime || !this.hasDeadline) return this.cancel(unavailable(this.claim.target.name, outage));
     this.overtime = true;

@@ -1,9 +1,9 @@
 import type { LockKind, WriteHold } from '../api.js';
 import { now, usable } from '../engine/clock.js';
 import type { Engine } from '../engine/engine.js';
-import { lost, Refusal, toLockError, unavailable } from '../engine/failures.js';
+import { lost, toLockError } from '../engine/failures.js';
 import type { Grant, Tenant } from '../engine/grant.js';
-import { waitLocally } from '../engine/local-wait.js';
+import { awaitRedis } from '../engine/local-wait.js';
 import type { Terms } from '../engine/terms.js';
 import type { Alarm } from '../engine/watchdog.js';
 import { type LockError, LockConfigError } from '../errors.js';
@@ -124,13 +124,7 @@ export class SingleHold extends BaseHold implements Alarm, Tenant, WriteHold {
     try {
       terms.signal?.throwIfAborted();
       if (neededMs > 0 && this.grant.validUntil < time + usable(neededMs)) {
-        const outcome = await waitLocally(this.engine, {
-          name: this.name,
-          terms,
-          promise: this.prolong(neededMs),
-          nested: true,
-        });
-        if (outcome instanceof Refusal) throw unavailable(this.name, this.engine.store.silence(this.target));
+        await awaitRedis(this.engine, this.target, terms, this.prolong(neededMs));
       }
       this.assertHeld();
       return this.start(terms, time);

@@ -1,8 +1,8 @@
 import type { Lock, StripedLock as PublicStripedLock } from '../api.js';
 import { parse, schemas } from '../config.js';
 import type { Applicant, Engine } from '../engine/engine.js';
-import { Refusal, unavailable } from '../engine/failures.js';
-import { waitLocally } from '../engine/local-wait.js';
+import { Refusal } from '../engine/failures.js';
+import { awaitRedis } from '../engine/local-wait.js';
 import type { Terms } from '../engine/terms.js';
 import { LockConflictError } from '../errors.js';
 import { KINDS, type Target } from '../kinds.js';
@@ -40,8 +40,10 @@ class Stripe extends SingleLock {
       });
       if (outcome instanceof Refusal && !terms.once) return outcome;
       // The guard may not be there yet, or may have been lost during the wait.
-      for (let promise; (promise = guard.raise());) await this.awaitGuard(promise, terms);
-      if (terms.leaseMs > engine.watchdogMs) await this.awaitGuard(guard.extend(terms.leaseMs), terms);
+      for (let promise; (promise = guard.raise());)
+        await awaitRedis(engine, this.guardTarget, terms, promise);
+      if (terms.leaseMs > engine.watchdogMs)
+        await awaitRedis(engine, this.guardTarget, terms, guard.extend(terms.leaseMs));
       return outcome;
     } catch (error) {
       if (!(outcome instanceof Refusal)) outcome?.discard();
@@ -50,13 +52,6 @@ class Stripe extends SingleLock {
       if (outcome instanceof SingleHold && !outcome.ended) guard.protect(outcome.grant);
       else guard.leave();
     }
-  }
-
-  private async awaitGuard(promise: Promise<void>, terms: Terms): Promise<void> {
-    const { engine, name } = this;
-    const bounded = { ...terms, waitMs: terms.waitMs || engine.patienceMs };
-    const waited = await waitLocally(engine, { name, terms: bounded, promise });
-    if (waited instanceof Refusal) throw unavailable(name, engine.store.silence(this.guardTarget));
   }
 }
 

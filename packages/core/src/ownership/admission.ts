@@ -1,4 +1,5 @@
 import { Refusal, upgrade } from '../engine/failures.js';
+import { awaitRedis } from '../engine/local-wait.js';
 import type { Terms } from '../engine/terms.js';
 import { sameMode } from '../kinds.js';
 import type { SingleHold } from '../locks/single-hold.js';
@@ -71,7 +72,7 @@ async function reenter(call: Admission, parent: SingleHold): Promise<SingleHold 
       parent.grant.stamp();
       return lock.acquireAnew(terms, { owner: owner.id, mayHold: true }, parent);
     }
-    await parent.verify();
+    await awaitRedis(lock.engine, lock.target, terms, parent.verify());
     if (!parent.isHeld()) return lock.acquireAnew(terms, { owner: owner.id });
   }
   return parent.nest(lock.target, terms).begin(terms);
