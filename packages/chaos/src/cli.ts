@@ -67,8 +67,8 @@ void new Command('npm run chaos --')
       .choices(TOPOLOGIES)
       .default(TOPOLOGIES, 'all'),
   )
-  .option('--acquisitions <count>', 'go on until this many locks were granted', count, 20_000)
-  .option('--faults <count>', 'go on until this many faults were caused', count, 80)
+  .option('--acquisitions <count>', 'go on until this many locks were granted', count, 60_000)
+  .option('--faults <count>', 'go on until this many faults were caused', count, 120)
   .option('--keep', 'keep the history of a run without violations too')
   .action(main)
   .parseAsync();

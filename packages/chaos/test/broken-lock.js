@@ -1,4 +1,4 @@
-// The real library with four flaws, one for each part of the checker to find.
+// The real library with flaws for each part of the checker to find.
 const { randomUUID } = require('node:crypto');
 const { createLockClient } = require('redlatch');
 
@@ -24,7 +24,8 @@ exports.createLockClient = (options) => {
   const locks = createLockClient({ ...options, prefix: `p${randomUUID()}` });
   const forever = () => new Promise(() => {});
   const flaws = {
-    getLock: (name) => withoutFencing(locks.getLock(name)),
+    // It does not even exclude its own process, and gives the store no means to tell.
+    getLock: () => withoutFencing(locks.getLock(randomUUID())),
     getStripedLock: () => ({ for: () => ({ lock: forever, tryLock: forever, withLock: forever }) }),
     getSimpleLock: (key) => {
       options.redis.run({ command: 'EVAL', script: LEAVE_KEY, keys: ['stray'], args: [] }).catch(() => {});

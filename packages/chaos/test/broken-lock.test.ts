@@ -13,7 +13,7 @@ test('a real run finds every flaw of a broken lock', async () => {
       seed: '1',
       directory,
       library,
-      acquisitions: 5000,
+      acquisitions: 20_000,
       faults: 0,
       finishMs: 2000,
     });

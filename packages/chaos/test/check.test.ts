@@ -145,6 +145,14 @@ describe('waiters', () => {
     expect(findings(wait(undefined), exit(5000, true))).toEqual(['stuck-waiter', 'stuck-waiter']);
   });
 
+  test('a slow queue explains a long wait, but a stream of later holders does not', () => {
+    const served = (count: number) =>
+      Array.from({ length: count }, (_, index) => hold(`h${index}`, 10 + index * 10, 15 + index * 10)).flat();
+    expect(findings(wait(undefined, 40_000), served(5))).toEqual(['stuck-waiter']);
+    expect(findings(wait(undefined, 40_000), served(20))).toEqual([]);
+    expect(findings(wait(undefined, 40_000), served(300))).toEqual(['stuck-waiter']);
+  });
+
   test('a server fault explains a long wait, but not a missed deadline', () => {
     const outage: Entry = {
       type: 'fault',

@@ -4,11 +4,12 @@ import { checkTokens } from './tokens.js';
 import { checkLatches, checkWaits } from './waits.js';
 
 export function* check(history: History): Iterable<Finding> {
-  for (const [name, holds] of history.holdsByName()) {
+  const holdsByName = history.holdsByName();
+  for (const [name, holds] of holdsByName) {
     yield* checkExclusion(history, name, holds);
     yield* checkTokens(history, name, holds);
   }
-  yield* checkWaits(history);
+  yield* checkWaits(history, holdsByName);
   yield* checkLatches(history);
   for (const { name, value, writes } of history.all('counter')) {
     if (value !== writes)

@@ -1,11 +1,14 @@
 import type { Span } from '../history.js';
+import { WATCHDOG_MS } from '../plan.js';
 import { append, DATA_LOSS } from './model.js';
-import type { Call, Finding, History } from './model.js';
+import type { Call, Finding, Held, History } from './model.js';
 
 /** Allows for a starved machine. */
 const LATENESS_MS = 3000;
 /** For a call without a deadline. Well above several dead holders and dead waiters, one after another. */
 const PATIENCE_MS = 30_000;
+/** Several rounds of all the callers of a name. A waiter that sees more holders than this has been passed over. */
+const LONGEST_QUEUE = 200;
 
 /** How long each call waited while its process could run and, unless it has a deadline, the servers were whole. */
 export function* waits(history: History): Iterable<[Call, number]> {
@@ -32,13 +35,26 @@ function timeWithin(wait: Span, spans: Span[]): number {
   );
 }
 
-export function* checkWaits(history: History): Iterable<Finding> {
+/** A slow queue is not a stuck one: each holder that was served meanwhile may take a lease. */
+function queueAllowance({ claim, askedAt, valid, endedAt }: Call, holds: Map<string, Held[]>): number {
+  const until = valid?.from ?? endedAt ?? Infinity;
+  const served = claim.names
+    .flatMap((name) => holds.get(name) ?? [])
+    .filter((hold) => hold.valid.from > askedAt && hold.valid.from < until).length;
+  return served <= LONGEST_QUEUE ? served * WATCHDOG_MS : 0;
+}
+
+export function* checkWaits(history: History, holds: Map<string, Held[]>): Iterable<Finding> {
   const hung = new Set(history.all('exit').flatMap(({ worker, hung }) => (hung ? [worker] : [])));
   for (const worker of hung)
     yield { kind: 'stuck-waiter', detail: `${worker} did not finish after the faults` };
 
-  for (const [{ id, worker, claim, limitMs, askedAt, valid, outcome }, waitedMs] of waits(history)) {
-    const late = waitedMs > (limitMs === undefined ? PATIENCE_MS : limitMs + LATENESS_MS);
+  for (const [call, waitedMs] of waits(history)) {
+    const { id, worker, claim, limitMs, askedAt, valid, outcome } = call;
+    const late =
+      limitMs === undefined
+        ? waitedMs > PATIENCE_MS && waitedMs > PATIENCE_MS + queueAllowance(call, holds)
+        : waitedMs > limitMs + LATENESS_MS;
     if (!late && !(hung.has(worker) && !valid && !outcome)) continue;
     yield {
       kind: 'stuck-waiter',

@@ -82,7 +82,7 @@ export class Task {
     const options: SemaphoreLockOptions = claim.permits ? { permits: claim.permits.taken } : {};
     if (random.oneIn(8)) options.leaseMs = random.between(50, WATCHDOG_MS / 2);
     else if (random.oneIn(30)) options.maxHoldMs = random.between(20, 100);
-    else if (random.oneIn(30)) options.minHoldMs = random.between(1, 10);
+    else if (random.oneIn(40)) options.minHoldMs = random.between(1, 10);
 
     // With no deadline, `tryLock` makes one attempt, and waits for it as long as Redis keeps answering.
     if (random.oneIn(style === 'tryLock' ? 2 : 4)) return { options };
