@@ -8,6 +8,7 @@ import { Keys } from '../store/keys.js';
 import type { Reply } from '../store/replies.js';
 import type { Done, Store } from '../store/store.js';
 import type { Cancellable } from './cancellation.js';
+import { ChurnMap } from './churn-map.js';
 import { now } from './clock.js';
 import { closed } from './failures.js';
 import { Grant } from './grant.js';
@@ -51,7 +52,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
   isClosed = false;
   readonly lanes: Lanes = new Lanes(this);
   /** By claim id. A wake-up can overtake the reply that says to wait, so they are listed from the start. */
-  private readonly waiters = new Map<string, Waiter>();
+  private readonly waiters = new ChurnMap<Waiter>();
 
   constructor(
     options: { prefix: string; watchdogMs: number },
@@ -84,7 +85,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
     };
     const lane = this.lanes.open(target, terms.startedAt);
     const waiter = new Waiter(lane, claim, terms, caller);
-    if (claim.intent === 'wait' && kind.module === 'lock') this.waiters.set(claim.id, waiter);
+    if (claim.intent === 'wait' && kind.module === 'lock') this.waiters.map.set(claim.id, waiter);
     lane.add(waiter, kind.gated === true && claim.intent === 'wait' && !mayHold);
     return waiter;
   }
@@ -131,7 +132,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
       return;
     }
     const ids = message.split(' ');
-    for (const id of ids) this.waiters.get(id)?.attempt();
+    for (const id of ids) this.waiters.map.get(id)?.attempt();
     if (!message.includes('!')) return;
     for (const grant of this.grantsOf(ids.filter((id) => id.endsWith('!')).map((id) => id.slice(0, -1))))
       grant.verify();

@@ -1,6 +1,7 @@
 import type { LockKind } from '../api.js';
 import { KINDS, type Target } from '../kinds.js';
 import type { Done } from '../store/store.js';
+import { ChurnMap } from './churn-map.js';
 import type { Engine } from './engine.js';
 import type { Gate } from './gate.js';
 import type { Grant } from './grant.js';
@@ -8,10 +9,9 @@ import { Lane } from './lane.js';
 
 /** The lanes of a client, by kind and key. A holder that nobody here waits for stands in for its lane, to save memory. */
 export class Lanes {
-  private readonly byKind = Object.fromEntries(Object.keys(KINDS).map((kind) => [kind, new Map()])) as Record<
-    LockKind,
-    Map<string, Lane | Grant>
-  >;
+  private readonly byKind = Object.fromEntries(
+    Object.keys(KINDS).map((kind) => [kind, new ChurnMap()]),
+  ) as Record<LockKind, ChurnMap<Lane | Grant>>;
 
   constructor(private readonly engine: Engine) {}
 
@@ -34,7 +34,7 @@ export class Lanes {
   }
 
   private find({ kind, key }: Target): Lane | Grant | undefined {
-    return this.byKind[kind.name].get(key);
+    return this.byKind[kind.name].map.get(key);
   }
 
   /** The caller must add a waiter to it. */
@@ -42,12 +42,12 @@ export class Lanes {
     const found = this.find(target);
     if (found instanceof Lane) return found;
     const lane = new Lane(this.engine, target, found, time);
-    this.byKind[target.kind.name].set(target.key, lane);
+    this.byKind[target.kind.name].map.set(target.key, lane);
     return lane;
   }
 
   dispose({ target, gate: { grant } }: Lane): void {
-    if (grant) this.byKind[target.kind.name].set(target.key, grant);
+    if (grant) this.byKind[target.kind.name].map.set(target.key, grant);
     else this.remove(target);
   }
 
@@ -57,7 +57,7 @@ export class Lanes {
 
   pollAll(): void {
     for (const lanes of Object.values(this.byKind)) {
-      for (const lane of lanes.values()) if (lane instanceof Lane) lane.poll();
+      for (const lane of lanes.map.values()) if (lane instanceof Lane) lane.poll();
     }
   }
 }
