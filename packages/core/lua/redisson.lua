@@ -70,18 +70,20 @@ local function announce(channel, sharded)
   return math.max(heard, sharded and tonumber(redis.pcall('SPUBLISH', channel, '0')) or 0)
 end
 
--- info: the channel. flags: f force, s also publish to the shard. Replies "ok listeners" or "gone".
+-- info: the channel. reserve: the number of a forced call.
+-- flags: f force, s also publish to the shard. Replies "ok listeners" or "gone".
 function redisson.release(key, id, request)
   local forced = string.find(request.flags, 'f', 1, true)
   -- A Java thread takes the lock again under the same name, which a resent force must not touch.
-  if forced and batch.replayed(id) then
+  local mark = forced and id .. ' ' .. request.reserve or id
+  if forced and batch.replayed(mark) then
     return 'ok'
   end
   local record = redis.call('HGET', key, OURS .. id)
   if not record and not (forced and redis.call('HEXISTS', key, id) == 1) then
     return batch.replayed(id) or 'gone'
   end
-  batch.record(id)
+  batch.record(mark)
   if not forced then
     redis.call('HDEL', key, OURS .. id)
     if redis.call('HINCRBY', key, decode((select(3, parse(record)))).owner or id, -1) > 0 then

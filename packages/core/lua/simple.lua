@@ -30,14 +30,18 @@ function simple.renew(key, id, request)
 end
 
 function simple.release(key, id, request)
-  if redis.call('GET', key) ~= id then
+  -- Another library may store the same value again, which a resent force must not touch.
+  local mark = request.flags == 'f' and id .. ' ' .. request.reserve or id
+  if mark ~= id and batch.replayed(mark) then
+    return 'ok'
+  elseif redis.call('GET', key) ~= id then
     return batch.replayed(id) or 'gone'
   end
   redis.call('DEL', key)
   if request.amount ~= '0' then
     redis.call('SET', key, '~' .. id, 'PX', request.amount)
   end
-  return batch.record(id)
+  return batch.record(mark)
 end
 
 function simple.inspect(key)
