@@ -16,11 +16,11 @@ import type { Context } from './task.js';
  * Brisk callers use only a plain `getLock`, in numbers that fill batches and pass locks on within the process.
  */
 const POOLS = [
-  { label: 'hot', names: 2, tasks: 2, brisk: false },
-  { label: 'warm', names: 24, tasks: 2, brisk: false },
-  { label: 'cool', names: 400, tasks: 4, brisk: false },
-  { label: 'crowded', names: 3, tasks: 24, brisk: true },
-  { label: 'free', names: 5000, tasks: 64, brisk: true },
+  { label: 'hot', names: 2, tasks: 2 },
+  { label: 'warm', names: 24, tasks: 2 },
+  { label: 'cool', names: 400, tasks: 4 },
+  { label: 'crowded', names: 3, tasks: 24, brisk: { worksOneIn: 3 } },
+  { label: 'free', names: 5000, tasks: 64, brisk: { worksOneIn: 100 } },
 ];
 const PROGRESS_MS = 100;
 
@@ -40,7 +40,7 @@ function* lockTasks(plan: WorkerPlan, context: Context): Iterable<Promise<void>>
         const random = new Random(`${plan.seed}/${plan.id}/${kind}/${label}/${index}`);
         const pick = (family: string): string => `${family}:${label}:${random.between(1, names)}`;
         const task = new Task(context, random, kind, () => make(context.locks, pick, random));
-        yield repeat(() => (brisk ? task.briskStep() : task.step()));
+        yield repeat(() => (brisk ? task.briskStep(brisk.worksOneIn) : task.step()));
       }
     }
   }

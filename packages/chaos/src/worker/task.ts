@@ -35,13 +35,19 @@ export class Task {
     return this.context.locks.asOwner(() => this.attempt(target, claim, style));
   }
 
-  /** The commonest call: no options, and a hold of a turn or two of the event loop. */
-  briskStep(): Promise<boolean> {
+  /** The commonest call: no options, and mostly a hold of a turn or two of the event loop. */
+  briskStep(worksOneIn: number): Promise<boolean> {
     const target = this.nextTarget();
-    return this.attempt(target, { kind: `brisk-${this.kind}`, ...target.claim }, 'withLock', true);
+    const claim = { kind: `brisk-${this.kind}`, ...target.claim };
+    return this.attempt(target, claim, 'withLock', { works: this.random.oneIn(worksOneIn) });
   }
 
-  private async attempt(target: Target, claim: Claim, style: Style, brisk = false): Promise<boolean> {
+  private async attempt(
+    target: Target,
+    claim: Claim,
+    style: Style,
+    brisk?: { works: boolean },
+  ): Promise<boolean> {
     const { recorder } = this.context;
     const { lock } = target;
     const { options, limitMs } = brisk ? { options: {} } : this.drawOptions(claim, style);
@@ -52,7 +58,7 @@ export class Task {
       const tokens = recorder.granted(id, claim, hold, !target.unfenced);
       try {
         await recorder.journal.written();
-        if (brisk && !this.random.oneIn(50)) return;
+        if (brisk && !brisk.works) return;
         if (claim.parent !== undefined) return await sleep(1);
         await this.work(claim, tokens, hold, options);
         if (!claim.permits && this.random.oneIn(10))
@@ -113,7 +119,7 @@ export class Task {
       name !== undefined &&
       token !== undefined &&
       isExclusive({ claim }) &&
-      (workMs > 3 || random.oneIn(4))
+      (workMs > 3 || random.oneIn(2))
     ) {
       await this.context.store.increment(name, token, () => sleep(workMs));
     } else {
