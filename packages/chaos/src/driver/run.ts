@@ -19,6 +19,8 @@ export interface RunOptions extends Schedule {
 }
 
 const WORKERS = 4;
+/** At least what the other lanes leave, and more where a server fault does not stop the work for seconds. */
+const SERVER_SHARE = { standalone: 0.1, sentinel: 0.06, cluster: 0.06, redlock: 0.2 };
 
 /** Runs workers under faults on one topology, and leaves their history in the directory. */
 export async function run(options: RunOptions): Promise<void> {
@@ -43,7 +45,7 @@ export async function run(options: RunOptions): Promise<void> {
       message: `every worker to take a lock; see ${directory}`,
     });
 
-    const serverLane = { name: 'servers', faults: deployment.faults, share: 0.06 };
+    const serverLane = { name: 'servers', faults: deployment.faults, share: SERVER_SHARE[topology] };
     const granted = (): number => sum(workers.map((worker) => worker.acquisitions));
     await causeFaults([serverLane, workerLane(workers), networkLane(workers)], options, granted, journal);
     await Promise.all(workers.map((worker) => worker.finish(finishMs)));
