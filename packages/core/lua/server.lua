@@ -26,18 +26,30 @@ local function cluster_lost_replicas()
   return true
 end
 
+-- A restart from a snapshot leaves the same mark as a promotion, but has received nothing as a replica.
+local function was_promoted(text)
+  return not string.find(text, 'second_repl_offset:%-1')
+    and not string.find(info('stats') or '', 'total_net_repl_input_bytes:0%s')
+end
+
 -- Sentinel goes on naming a replaced primary for a moment, so a new client must learn from the server that it had
--- replicas. A backlog shows that, unless it dates from before a promotion; then only the ledger does.
-local function had_replicas(text, id, online)
-  local noted = batch.ledger_key and redis.call('HGET', batch.ledger_key, 'replicated') == id
-  if online > 0 and batch.ledger_key and not noted then
+-- replicas. A backlog or the ledger shows that, unless they date from before its promotion.
+local function sentinel_status(text, id, online)
+  local noted = batch.ledger_key and redis.call('HGET', batch.ledger_key, 'replicated')
+  if online > 0 and batch.ledger_key and noted ~= id then
     redis.pcall('HSET', batch.ledger_key, 'replicated', id)
   end
-  return noted or string.find(text, 'repl_backlog_active:1') and string.find(text, 'second_repl_offset:%-1')
+  if online > 0 or noted == id then
+    return 'replicated'
+  elseif was_promoted(text) then
+    return 'promoted'
+  end
+  return (noted or string.find(text, 'repl_backlog_active:1')) and 'replicated' or 'alone'
 end
 
 -- Replies "status replicationId promptReplicas", or "hidden" if INFO is refused.
--- The status is "replicated", "alone", or "bereft" where a Cluster agrees that its replicas are gone.
+-- The status is "replicated", "alone", "promoted" (by Sentinel, and alone since), or "bereft" where a Cluster agrees
+-- that its replicas are gone.
 function server.replication()
   local text = info('replication')
   local id = text and string.match(text, 'master_replid:(%w+)')
@@ -48,8 +60,9 @@ function server.replication()
   for lag in string.gmatch(text, 'state=online,offset=%d+,lag=(%d+)') do
     online, prompt = online + 1, prompt + (tonumber(lag) <= 1 and 1 or 0)
   end
-  local replicated = batch.sentinel and had_replicas(text, id, online) or online > 0
-  local status = replicated and 'replicated' or cluster_lost_replicas() and 'bereft' or 'alone'
+  local status = batch.sentinel and sentinel_status(text, id, online)
+    or online > 0 and 'replicated'
+    or cluster_lost_replicas() and 'bereft' or 'alone'
   return status .. ' ' .. id .. ' ' .. prompt
 end
 

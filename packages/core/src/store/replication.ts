@@ -51,7 +51,9 @@ export class Replication {
   learn(state: ReplicaState, description: string, time: number): void {
     const [status, id = '', prompt] = description.split(' ');
     const known = this.expected.get(id) ?? 0;
-    if (status === 'replicated' || known > 0) {
+    // Where there have been replicas, a lone server that Sentinel did not promote is an old primary that restarted.
+    const suspect = this.topology === 'sentinel' && status === 'alone' && this.expected.size > 0;
+    if (status === 'replicated' || suspect || known > 0) {
       // Sentinel may promote any replica while the old primary goes on feeding the rest, so there all must confirm.
       const present = this.topology === 'sentinel' ? Math.max(Number(prompt), 1) : 1;
       if (present < known) state.shortSince = Math.min(state.shortSince, time);
