@@ -41,10 +41,11 @@ batch.now = now
 
 -- Issues a token above all earlier ones and sets `reserve` more aside. Returns the token and how many it set aside.
 -- On a quorum the client's proposal stands in for the clock, so that the nodes tend to issue the same token.
-function batch.issue(reserve)
+function batch.issue(request)
+  local reserve = request.reserve
   now()
   counter = counter or tonumber(redis.call('HGET', ledger_key, 'token')) or now_us - 1
-  local token = math.max(counter + 1, batch.ballot and tonumber(string.match(batch.ballot, '^%d+')) or now_us)
+  local token = math.max(counter + 1, tonumber(request.proposal) or now_us)
   if not batch.quorum and token > now_us + MAX_LEAD_US then
     reserve = 0
   end

@@ -17,7 +17,7 @@ local function grant(view, id, request, holder, owners_token)
     holders.save(view, holder)
     return 'granted ' .. holder.token .. ' 0 0'
   end
-  local token, reserved = batch.issue(request.reserve)
+  local token, reserved = batch.issue(request)
   -- A quorum's client may not accept the owner's token from this node alone, and then stamps the new one.
   local stored = owners_token or token
   if holder then
@@ -82,7 +82,7 @@ function verbs.acquire(view, id, request)
 
   local joined = string.find(request.flags, 'w') and not queued
   if joined then
-    queue.join(view, id, request.info)
+    queue.join(view, id, request.info, request.rank)
     -- A rank may put the newcomer at the front.
     if batch.quorum then
       retry_at = queue.advance(view, id)
@@ -130,7 +130,7 @@ function verbs.yield(view, id, request)
   local holder = granted(view, id)
   if holder and holder.token == request.amount then
     holders.remove(view, holder)
-    queue.join(view, id, holder.info)
+    queue.join(view, id, holder.info, request.rank)
     queue.advance(view, id)
     return 'ok'
   end

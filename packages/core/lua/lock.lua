@@ -7,7 +7,7 @@ local batch = require('batch')
 
 local call, record, views = redis.call, batch.record, batch.views
 local lock = { before = {}, after = {} }
-local shared_token, shared_stamp, taken, emptied
+local shared_token, shared_stamp, shared_proposal, taken, emptied
 
 local function contended(verb, key, id, request)
   shared_token = nil
@@ -32,14 +32,17 @@ function lock.acquire(key, id, request)
   end
   -- Tokens need only rise within a name, so the free names of a batch share one.
   local token, stamp, reserved = shared_token, shared_stamp, 0
-  if not token or request.reserve > 0 or batch.quorum then
-    token, reserved = batch.issue(request.reserve)
+  if not token or request.reserve > 0 or request.proposal ~= shared_proposal then
+    token, reserved = batch.issue(request)
     stamp = token .. ' ' .. batch.digits(batch.now())
-    shared_token, shared_stamp = token, stamp
+    shared_token, shared_stamp, shared_proposal = token, stamp, request.proposal
+  end
+  local info = request.decoded
+  if not info then
+    info = require('info')(request.info)
+    request.decoded = info
     batch.lease(request.amount)
   end
-  local info = request.decoded or require('info')(request.info)
-  request.decoded = info
   call('HSET', key, info.mode .. ':' .. (info.owner or id), '1', 'l:' .. id, stamp, 'i', request.info)
   call('PEXPIRE', key, request.amount)
   return reserved == request.reserve and token or 'granted ' .. token .. ' 0 0'

@@ -1,21 +1,21 @@
 -- Runs a batch of operations. Running a batch twice equals running it once.
 --
 -- KEYS     each operation's key (a fenced Redisson acquire has two), then the ledger and the receipt if flagged
--- ARGV     the prefix; the flags; then runs of operations that share a request: the request, how many there are,
---          and for each its id and, on a quorum, its ballot
+-- ARGV     the prefix; the flags; then for each run of equal requests: the request, how many there are, their ids
 -- flags    L ledger key, R receipt key, Q one node of a quorum, D describe the replicas, S under Sentinel
--- request  "module.verb amount reserve flags info"
+-- request  "module.verb amount reserve flags info"; on a quorum "proposal/rank" may follow the flags
 -- reply    one line about the server, then one line for each operation
 local batch = require('batch')
 
 local keys, argv, quorum = KEYS, ARGV, batch.quorum
 local replies, count = { '' }, 1
 local key, argument, last = 1, 3, 1
-local key_step, argument_step = 1, quorum and 2 or 1
+local key_step = 1
 local parsed = {}
 
 local function parse(text)
-  local name, verb, amount, reserve, flags, info = string.match(text, '^(%a+)%.(%a+) (%d+) (%d+) (%a*) (.*)$')
+  local name, verb, amount, reserve, flags, proposal, rank, start =
+    string.match(text, '^(%a+)%.(%a+) (%d+) (%d+) (%a*)(%d*)/?(%d*) ()')
   local module = require(name)
   parsed[text] = {
     run = module[verb],
@@ -24,7 +24,9 @@ local function parse(text)
     amount = amount,
     reserve = tonumber(reserve),
     flags = flags,
-    info = info,
+    proposal = proposal,
+    rank = rank,
+    info = string.sub(text, start),
     keys = flags == 'c' and 2 or 1,
   }
   return parsed[text]
@@ -33,11 +35,8 @@ end
 local function serve(request)
   local run = request.run
   while count < last do
-    if quorum then
-      batch.ballot = argv[argument + 1]
-    end
     replies[count + 1] = run(keys[key], argv[argument], request, keys[key + 1])
-    count, key, argument = count + 1, key + key_step, argument + argument_step
+    count, key, argument = count + 1, key + key_step, argument + 1
   end
 end
 
@@ -52,7 +51,7 @@ while argv[argument] do
     local ok, failure = pcall(serve, request)
     if not ok then
       replies[count + 1] = 'error ' .. string.gsub(type(failure) == 'table' and failure.err or failure, '\n', ' ')
-      count, key, argument = count + 1, key + key_step, argument + argument_step
+      count, key, argument = count + 1, key + key_step, argument + 1
     end
   end
   if request.after then

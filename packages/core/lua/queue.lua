@@ -63,8 +63,8 @@ local function readers_place(view)
   return writer_is_next and head or 'queue'
 end
 
-function queue.join(view, id, info)
-  local rank = batch.ballot and string.match(batch.ballot, '%d+$') or '0'
+function queue.join(view, id, info, rank)
+  rank = batch.quorum and rank or '0'
   local before = batch.quorum and ranked_place(view, tonumber(rank), id)
     or decode(info).mode == 'r' and readers_place(view)
     or ring.previous(view, 'queue')

@@ -49,7 +49,7 @@ function redisson.acquire(key, id, request, counter_key)
     end
     token = held_token
   end
-  token = token or request.keys == 2 and batch.digits(redis.call('INCR', counter_key)) or batch.issue(0)
+  token = token or request.keys == 2 and batch.digits(redis.call('INCR', counter_key)) or batch.issue(request)
   redis.call('HINCRBY', key, owner, 1)
   redis.call('HSET', key, OURS .. id, token .. ' ' .. batch.digits(batch.now()) .. ' ' .. request.info)
   batch.prolong(key, request.amount)

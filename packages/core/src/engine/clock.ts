@@ -5,6 +5,7 @@ const JUMP_MS = 20;
 
 let wallOffset = Date.now() - performance.now();
 let missed = 0;
+const reading = { time: 0 };
 
 /**
  * Milliseconds that never go back and that count a suspend, during which Linux stops the monotonic clock.
@@ -20,7 +21,12 @@ export function now(): number {
     if (gain > 0) missed += gain;
     wallOffset += gain > 0 ? gain : Math.min(confirmed, 0);
   }
-  return monotonic + missed;
+  return (reading.time = monotonic + missed);
+}
+
+/** What `now()` last returned. For code that runs just after a reading, and to which an earlier time is harmless. */
+export function recently(): number {
+  return reading.time;
 }
 
 /** How much of a lease the holder may count on: less 1% for clock drift, and a little for a timer that fires late. */

@@ -51,8 +51,8 @@ export class Engine<S extends Store = Store> implements StoreContext {
   /** Until then, running callbacks may still query Redis. */
   isClosed = false;
   readonly lanes: Lanes = new Lanes(this);
-  /** By claim id. A wake-up can overtake the reply that says to wait, so they are listed from the start. */
-  private readonly waiters = new ChurnMap<Waiter>();
+  /** By serial. A wake-up can overtake the reply that says to wait, so they are listed from the start. */
+  private readonly waiters = new ChurnMap<number, Waiter>();
 
   constructor(
     options: { prefix: string; watchdogMs: number },
@@ -84,8 +84,8 @@ export class Engine<S extends Store = Store> implements StoreContext {
       votes: undefined,
     };
     const lane = this.lanes.open(target, terms.startedAt);
-    const waiter = new Waiter(lane, claim, terms, caller);
-    if (claim.intent === 'wait' && kind.module === 'lock') this.waiters.map.set(claim.id, waiter);
+    const waiter = new Waiter(lane, claim, this.identity.serial, terms, caller);
+    if (claim.intent === 'wait' && kind.module === 'lock') this.waiters.map.set(waiter.serial, waiter);
     lane.add(waiter, kind.gated === true && claim.intent === 'wait' && !mayHold);
     return waiter;
   }
@@ -104,7 +104,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
   }
 
   forget(waiter: Waiter): void {
-    this.waiters.delete(waiter.claim.id);
+    this.waiters.delete(waiter.serial);
   }
 
   /** Returns whether wake-ups are being heard already. */
@@ -132,7 +132,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
       return;
     }
     const ids = message.split(' ');
-    for (const id of ids) this.waiters.map.get(id)?.attempt();
+    for (const id of ids) this.waiters.map.get(Number(id.slice(id.indexOf(':') + 1)))?.attempt();
     if (!message.includes('!')) return;
     for (const grant of this.grantsOf(ids.filter((id) => id.endsWith('!')).map((id) => id.slice(0, -1))))
       grant.verify();

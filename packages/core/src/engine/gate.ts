@@ -8,6 +8,8 @@ import type { Waiter } from './waiter.js';
 
 /** The most callers that one grant is passed on to. */
 const MAX_PASSES = 64;
+/** Moving the lock to another process costs two round trips, so a grant serves the backlog a few times over. */
+const ROUNDS = 3;
 
 /** Lets one of a process's callers for a mutex go to Redis, and queues the others in memory. */
 export class Gate {
@@ -47,12 +49,11 @@ export class Gate {
     return this.occupant === 'pause' && claim.intent === 'wait' && terms.waitMs > 2 * this.pauseMs;
   }
 
-  /** Only those who wait already are served by a grant, so each process gets through its backlog once per round. */
   reserveFor(waiter: Waiter): number {
     // Redis knows a passed grant by its first owner for a while, so that must be a name that nobody can re-enter with.
     const { target, owner } = waiter.claim;
     const passes = this.occupant === waiter && target.kind.module === 'lock' && owner === undefined;
-    return passes ? Math.min(this.waiting, MAX_PASSES) : 0;
+    return passes ? Math.min(ROUNDS * this.waiting, MAX_PASSES) : 0;
   }
 
   won(waiter: Waiter, grant: Grant): void {
@@ -99,7 +100,7 @@ export class Gate {
     const successor = (this.occupant = lane.engine.isClosing ? undefined : this.queue?.first);
     if (!successor) return lane.disposeIfIdle();
     this.queue?.remove(successor);
-    lane.contend(successor);
+    lane.contend(successor, now());
   }
 
   private resume(): void {

@@ -1,7 +1,7 @@
 import type { Target } from '../kinds.js';
 import { type Busy, holderOf } from '../store/replies.js';
 import { Chain } from './chain.js';
-import { now } from './clock.js';
+import { now, recently } from './clock.js';
 import type { Engine } from './engine.js';
 import { Refusal } from './failures.js';
 import { Gate } from './gate.js';
@@ -41,15 +41,15 @@ export class Lane implements Alarm {
   }
 
   add(waiter: Waiter, gated: boolean): void {
-    if (!gated || this.gate.admit(waiter)) return this.contend(waiter);
+    if (!gated || this.gate.admit(waiter)) return this.contend(waiter, recently());
     if (this.position < 0) this.pollWithin(POLL_MS);
     waiter.noteContention();
   }
 
-  contend(waiter: Waiter): void {
+  contend(waiter: Waiter, time: number): void {
     waiter.contending = true;
     this.contenders.push(waiter);
-    waiter.attempt();
+    waiter.attempt(false, time);
   }
 
   remove(waiter: Waiter): void {

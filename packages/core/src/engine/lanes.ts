@@ -11,7 +11,7 @@ import { Lane } from './lane.js';
 export class Lanes {
   private readonly byKind = Object.fromEntries(
     Object.keys(KINDS).map((kind) => [kind, new ChurnMap()]),
-  ) as Record<LockKind, ChurnMap<Lane | Grant>>;
+  ) as Record<LockKind, ChurnMap<string, Lane | Grant>>;
 
   constructor(private readonly engine: Engine) {}
 

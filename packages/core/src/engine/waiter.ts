@@ -3,7 +3,7 @@ import type { Claim } from '../store/claim.js';
 import type { Busy, Granted, Reply } from '../store/replies.js';
 import { type Cancellable, unwatchSignal, watchSignal } from './cancellation.js';
 import type { Link } from './chain.js';
-import { now, usable } from './clock.js';
+import { now, recently, usable } from './clock.js';
 import { closed, Refusal, toLockError, unavailable } from './failures.js';
 import { Grant } from './grant.js';
 import type { Lane } from './lane.js';
@@ -52,6 +52,8 @@ export class Waiter implements Alarm, Link<Waiter>, Cancellable {
   constructor(
     private readonly lane: Lane,
     readonly claim: Claim,
+    /** The number in its claim's id. */
+    readonly serial: number,
     readonly terms: Terms,
     caller: Caller,
   ) {
@@ -71,13 +73,12 @@ export class Waiter implements Alarm, Link<Waiter>, Cancellable {
   }
 
   /** `polled` says that no message named this waiter. */
-  attempt(polled = false): void {
+  attempt(polled = false, time = now()): void {
     if (!this.caller || this.lane.gate.holdsBack(this)) return;
     if (this.inFlight) {
       this.wokenMeanwhile = true;
       return;
     }
-    const time = now();
     this.inFlight = true;
     this.wokenMeanwhile = this.stale = false;
     this.polled = polled;
@@ -114,8 +115,7 @@ export class Waiter implements Alarm, Link<Waiter>, Cancellable {
 
   private take(reply: Granted): void {
     const { lane, claim, sentAt } = this;
-    const time = now();
-    if (time >= sentAt + usable(Math.min(claim.leaseMs, this.terms.leaseMs))) {
+    if (recently() >= sentAt + usable(Math.min(claim.leaseMs, this.terms.leaseMs))) {
       lane.troubled(this, new Error('the lease had run out when its grant arrived'));
       return;
     }

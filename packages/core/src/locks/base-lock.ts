@@ -7,9 +7,10 @@ import { Refusal } from '../engine/failures.js';
 import { type Terms, toTerms } from '../engine/terms.js';
 import { LockNotHeldError } from '../errors.js';
 import { BareHolds } from '../ownership/bare-holds.js';
-import { currentOwner, runInFrames } from '../ownership/scope.js';
+import { currentOwner } from '../ownership/scope.js';
 import type { Owner } from '../ownership/owner.js';
 import type { BaseHold } from './base-hold.js';
+import { runUnder } from './run-under.js';
 import { timeoutError, warnOfSelfWait } from './timeouts.js';
 
 /** The methods that every lock has, on top of one way to acquire and one way to look at Redis. */
@@ -23,7 +24,7 @@ export abstract class BaseLock<H extends BaseHold & UnfencedHold> implements Loc
   ) {}
 
   abstract readonly kind: LockKind | 'multi';
-  /** Acquires with no events and no record for `unlock()`. */
+  /** Acquires with no events and no record for `unlock()`. It rejects, and never throws. */
   abstract acquire(terms: Terms, scoped: boolean): Promise<H | Refusal>;
   /** The caller's holds as its owner or an enclosing `withLock` shows them, oldest first; undefined with neither. */
   protected abstract holdsInScope(): BaseHold[] | undefined;
@@ -36,35 +37,31 @@ export abstract class BaseLock<H extends BaseHold & UnfencedHold> implements Loc
   abstract inspect(): Promise<LockInfo>;
   abstract forceUnlock(): Promise<boolean>;
 
-  async withLock<T>(fn: (hold: H) => T | PromiseLike<T>, options?: LockOptions): Promise<T> {
-    checkFunction(fn, 'The first argument of withLock', this.name);
-    const terms = this.checkedTerms(options, Infinity);
-    const { callbacks } = this.engine;
-    callbacks.begin();
-    try {
-      let outcome: H | Refusal;
-      try {
-        outcome = this.accept(await this.acquire(terms, true), terms);
-      } catch (error) {
-        throw this.fail(error, terms);
-      }
-      if (outcome instanceof Refusal) throw this.timeoutError(outcome, terms);
-      const hold = outcome;
-      const { members } = hold;
-      for (const member of members) member.running = true;
-      let value: T;
-      try {
-        value = await runInFrames(members, fn, hold);
-      } finally {
-        for (const member of members) member.running = false;
-        await new Promise((resolve) => hold.release(resolve));
-      }
-      // A release that is not confirmed yet takes nothing from work that was done under the lock.
-      if (hold.loss) throw hold.loss;
-      return value;
-    } finally {
-      callbacks.end();
-    }
+  // Not async: on Node 20 every promise costs more once AsyncLocalStorage is in use, and each await makes one.
+  withLock<T>(fn: (hold: H) => T | PromiseLike<T>, options?: LockOptions): Promise<T> {
+    return new Promise((resolve, reject: (error: unknown) => void) => {
+      checkFunction(fn, 'The first argument of withLock', this.name);
+      const terms = this.checkedTerms(options, Infinity);
+      const { callbacks } = this.engine;
+      const fail = (error: unknown): void => {
+        reject(error);
+        callbacks.end();
+      };
+      const enter = (outcome: H | Refusal): void => {
+        try {
+          this.accept(outcome, terms);
+        } catch (error) {
+          return fail(this.fail(error, terms));
+        }
+        if (outcome instanceof Refusal) return fail(this.timeoutError(outcome, terms));
+        runUnder(outcome, fn, fail, (value) => {
+          resolve(value);
+          callbacks.end();
+        });
+      };
+      callbacks.begin();
+      this.acquire(terms, true).then(enter, (error: unknown) => fail(this.fail(error, terms)));
+    });
   }
 
   lock(options?: LockOptions): Promise<H> {

@@ -1,5 +1,5 @@
 import type { LockKind, WriteHold } from '../api.js';
-import { now, usable } from '../engine/clock.js';
+import { now, recently, usable } from '../engine/clock.js';
 import type { Engine } from '../engine/engine.js';
 import { lost, toLockError } from '../engine/failures.js';
 import type { Grant, Tenant } from '../engine/grant.js';
@@ -239,7 +239,7 @@ export class SingleHold extends BaseHold implements Alarm, Tenant, WriteHold {
 
   private leave(grant: Grant, done?: Done): void {
     if (this.renews) grant.stopRenewing();
-    grant.detach(this, now(), done);
+    grant.detach(this, recently(), done);
   }
 
   private limit(change: Partial<Limits>): void {

@@ -1,6 +1,10 @@
 import type { Target } from '../kinds.js';
 import type { Done } from './store.js';
 
+/** Small enough that Redis works on one batch while Node prepares the next. */
+export const BATCH_SIZE = 128;
+const COUNTS = Array.from({ length: BATCH_SIZE + 1 }, (_, count) => String(count));
+
 /** It issues or stores a token, and so needs the ledger. */
 export const LEDGER = 1;
 /** Only the receipt can tell whether it has already run. */
@@ -17,8 +21,6 @@ export interface Operation {
   readonly target: Target;
   readonly request: string;
   readonly id: string;
-  /** On a quorum: "proposed token, rank". */
-  readonly ballot: string;
   readonly reserve: number;
   readonly needs: number;
   readonly retryUntil: number;
@@ -40,6 +42,8 @@ export interface Envelope {
   readonly receiptKey: string;
   readonly quorum: boolean;
   readonly sentinel: boolean;
+  /** It is for one Cluster slot. */
+  readonly slotted: boolean;
 }
 
 /** Lays a batch out as main.lua reads it. */
@@ -64,9 +68,9 @@ export function encode(
       counter = args.push(request, '') - 1;
       run = 0;
     }
-    args[counter] = String(++run);
+    args[counter] = COUNTS[++run] as string;
     args.push(operation.id);
-    if (quorum) args.push(operation.ballot);
+
     needs |= operation.needs;
   }
   let flags = quorum ? 'Q' : describe ? (envelope.sentinel ? 'DS' : 'D') : '-';

@@ -3,12 +3,13 @@ import type { RedisAdapter } from '../adapter.js';
 import { outsideLocks } from '../context.js';
 import type { Watchdog } from '../engine/watchdog.js';
 import type { Target } from '../kinds.js';
-import type { Operation } from './batch.js';
+import { BATCH_SIZE, type Operation } from './batch.js';
 import type { Identity } from './claim.js';
 import type { Keys } from './keys.js';
+import { Pacer } from './pacer.js';
 import { type ReplicaOptions, Replication } from './replication.js';
 import { Runner } from './runner.js';
-import { BATCH_SIZE, Shard, type ShardHost } from './shard.js';
+import { Shard, type ShardHost } from './shard.js';
 
 /** What every store of one client shares. */
 export interface StoreContext {
@@ -25,6 +26,7 @@ export interface ServerOptions extends ReplicaOptions {
 /** Sorts operations into shards, and sends those of one tick together. */
 export class Batcher implements ShardHost {
   readonly runner: Runner;
+  readonly pacer = new Pacer();
   readonly replication: Replication;
   readonly watchdog: Watchdog;
   readonly #adapter: RedisAdapter;
@@ -32,6 +34,7 @@ export class Batcher implements ShardHost {
   private whole: Shard | undefined;
   private readonly unslotted: Shard | undefined;
   private readonly slots = new Map<number, Shard>();
+  private readonly tags = new Map<string, Shard>();
   private unflushed: Shard[] = [];
   private closed = false;
 
@@ -49,27 +52,35 @@ export class Batcher implements ShardHost {
 
   shardOf(target: Target): Shard {
     if (this.whole) return this.whole;
+    // Hashing a key costs more than the rest of an operation, and most keys have one of a few tags.
+    const tag = this.context.keys.fixedTagOf(target.key);
+    let shard = tag === undefined ? undefined : this.tags.get(tag);
+    if (shard) return shard;
     const slot = slotOf(this.#adapter.keyPrefix + target.key);
-    let shard = this.slots.get(slot);
-    if (!shard) this.slots.set(slot, (shard = this.createShard(slot)));
+    shard = this.slots.get(slot) ?? this.createShard(slot);
+    this.slots.set(slot, shard);
+    if (tag !== undefined) this.tags.set(tag, shard);
     return shard;
   }
 
   add(operation: Operation): void {
     const shard = this.shardOf(operation.target);
     const waiting = shard.add(operation);
-    if (waiting >= BATCH_SIZE) {
-      outsideLocks(() => shard.flush());
-    } else if (waiting === 1 && this.unflushed.push(shard) === 1) {
-      // An idle connection is used at once. A busy one can wait for the other requests of this turn of the loop.
-      outsideLocks(() => (shard.inFlight === 0 ? process.nextTick(this.flush) : setImmediate(this.flush)));
-    }
+    if (waiting >= BATCH_SIZE) outsideLocks(() => shard.flush());
+    else if (waiting === 1) this.schedule(shard);
+  }
+
+  schedule(shard: Shard): void {
+    if (this.unflushed.push(shard) > 1) return;
+    // An idle connection is used at once. A busy one can wait for the other requests of this turn of the loop.
+    const idle = shard === this.whole && shard.inFlight === 0;
+    outsideLocks(() => (idle ? process.nextTick(this.flush) : setImmediate(this.flush)));
   }
 
   private readonly flush = (): void => {
     const shards = this.unflushed;
     this.unflushed = [];
-    for (const shard of shards) shard.flush();
+    for (const shard of shards) shard.flushIfDue();
   };
 
   /** A Cluster behind a proxy looks like one server until a batch spans slots. */
@@ -101,6 +112,7 @@ export class Batcher implements ShardHost {
       receiptKey: keys.receipt(identity.clientId, slot),
       quorum: this.options.onStanding !== undefined,
       sentinel: this.#adapter.topology === 'sentinel',
+      slotted: slot !== undefined,
     });
   }
 }

@@ -27,6 +27,8 @@ export interface Votes {
   /** One bit for each node that may know of the claim. */
   asked: number;
   released: boolean;
+  /** One bit for each node that has answered the release. */
+  freed: number;
   /** The token that the holder has. */
   token: number;
 }
@@ -36,7 +38,8 @@ export class Identity {
   readonly clientId = randomBytes(9).toString('base64url');
   private readonly process = `${JSON.stringify(hostname())},${process.pid}`;
   private readonly plainInfos = new Map<Kind, string>();
-  private serial = 0;
+  /** The number in the latest id. */
+  serial = 0;
 
   nextId(): string {
     return `${this.clientId}:${++this.serial}`;

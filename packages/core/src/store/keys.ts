@@ -16,6 +16,8 @@ export function tagOfSlot(slot: number): string {
 // prettier-ignore
 const TAGS = ['8yc', 'mws', 'pt6', '4x6', '8ha', 'eoi', '4mt', '4i4', '265', '22u', 'c0h', '6zp', 'gio', '5f', '6o2', '6kr'];
 
+const TAG_SET = new Set(TAGS);
+
 /** Stored format: 32-bit FNV-1a over UTF-16 code units, with the high half folded into the low. */
 export function hashOf(text: string): number {
   let hash = 0x811c9dc5;
@@ -45,6 +47,13 @@ export class Keys {
       (tag === undefined ? (this.heads[hashOf(name) % TAGS.length] as string) : `${this.prefix}:{${tag}}:`) +
       name
     );
+  }
+
+  /** The key's hash tag, if it is a lock's key with one of the fixed tags. */
+  fixedTagOf(key: string): string | undefined {
+    const start = this.prefix.length + 2;
+    const tag = key.slice(start, Math.max(key.indexOf('}', start), start));
+    return TAG_SET.has(tag) && key.indexOf('{') === start - 1 ? tag : undefined;
   }
 
   /** Undefined for a key that `lock` did not make. */

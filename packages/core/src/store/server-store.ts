@@ -17,7 +17,7 @@ export class ServerStore implements Store {
   private readonly batcher: Batcher;
   /** Numbers the forced releases, because other libraries' holders come back under the same id. */
   private forces = 0;
-  private lastAcquire = { info: '', leaseMs: 0, reserve: 0, flags: '', request: '' };
+  private lastAcquire = { info: '', leaseMs: 0, reserve: 0, flags: '', ballot: '', request: '' };
 
   constructor(adapter: RedisAdapter, context: StoreContext, options: ServerOptions) {
     this.#adapter = adapter;
@@ -33,10 +33,11 @@ export class ServerStore implements Store {
     const request = this.wordAcquire(
       claim,
       reserve,
+      ballot,
       counted ? 'c' : (claim.mayHold ? MAY_HOLD_FLAGS : FLAGS)[claim.intent],
     );
     const needs = module === 'latch' ? 0 : CONFIRM | (counted ? COUNTER : module === 'simple' ? 0 : LEDGER);
-    this.batcher.add({ target, request, id, ballot, reserve, needs, retryUntil: 0, done });
+    this.batcher.add({ target, request, id, reserve, needs, retryUntil: 0, done });
   }
 
   renew({ target, id }: Claim, leaseMs: number, retryUntil: number, done: Done): void {
@@ -98,16 +99,7 @@ export class ServerStore implements Store {
 
   /** Gives a quorum's vote back, and keeps the claim's place in the queue. */
   yield({ target, id }: Claim, token: number, ballot: string, done: Done): void {
-    this.batcher.add({
-      target,
-      request: `lock.yield ${token} 0  `,
-      id,
-      ballot,
-      reserve: 0,
-      needs: 0,
-      retryUntil: 0,
-      done,
-    });
+    this.send(target, `lock.yield ${token} 0 ${ballot} `, id, 0, 0, done);
   }
 
   /** Makes a quorum's node report its standing. */
@@ -141,11 +133,22 @@ export class ServerStore implements Store {
   }
 
   /** Most calls repeat the one before, and the same string is quicker to compare than an equal one. */
-  private wordAcquire({ target, leaseMs, info }: Claim, reserve: number, flags: string): string {
+  private wordAcquire(
+    { target, leaseMs, info }: Claim,
+    reserve: number,
+    ballot: string,
+    flags: string,
+  ): string {
     const last = this.lastAcquire;
-    if (info !== last.info || leaseMs !== last.leaseMs || reserve !== last.reserve || flags !== last.flags) {
-      const request = `${target.kind.module}.acquire ${leaseMs} ${reserve} ${flags} ${info}`;
-      this.lastAcquire = { info, leaseMs, reserve, flags, request };
+    if (
+      info !== last.info ||
+      leaseMs !== last.leaseMs ||
+      reserve !== last.reserve ||
+      flags !== last.flags ||
+      ballot !== last.ballot
+    ) {
+      const request = `${target.kind.module}.acquire ${leaseMs} ${reserve} ${flags}${ballot} ${info}`;
+      this.lastAcquire = { info, leaseMs, reserve, flags, ballot, request };
     }
     return this.lastAcquire.request;
   }
@@ -158,6 +161,6 @@ export class ServerStore implements Store {
     retryUntil: number,
     done: Done,
   ): void {
-    this.batcher.add({ target, request, id, ballot: '', reserve: 0, needs, retryUntil, done });
+    this.batcher.add({ target, request, id, reserve: 0, needs, retryUntil, done });
   }
 }

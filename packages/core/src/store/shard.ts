@@ -1,14 +1,14 @@
 import type { Confirmation } from '../adapter.js';
 import { now } from '../engine/clock.js';
-import type { Watchdog } from '../engine/watchdog.js';
+import type { Alarm, Watchdog } from '../engine/watchdog.js';
 import { type Batch, CONFIRM, encode, type Envelope, FOLLOW_UP, type Operation } from './batch.js';
+import type { Pacer } from './pacer.js';
 import type { ReplicaState, Replication } from './replication.js';
 import { decode, failed, isRefusal, type Reply } from './replies.js';
 import type { Runner } from './runner.js';
 
-/** Small enough that Redis works on one batch while Node prepares the next. */
-export const BATCH_SIZE = 64;
-const MAX_IN_FLIGHT = 64;
+const MAX_IN_FLIGHT = 48;
+const MAX_GATHER_MS = 3;
 const MAX_RETRY_DELAY_MS = 250;
 /** Long enough for Sentinel to name a new primary. */
 const FOLLOW_UP_MS = 5000;
@@ -16,10 +16,13 @@ const MIGRATING = /TRYAGAIN|Too many Cluster redirections/;
 
 export interface ShardHost {
   readonly runner: Runner;
+  readonly pacer: Pacer;
   readonly replication: Replication;
   readonly watchdog: Watchdog;
   /** Whether the user's client, or this store, is closed. */
   isClosed(): boolean;
+  /** Flushes the shard once the callers of this tick have added their operations. */
+  schedule(shard: Shard): void;
   /** Returns whether it has taken the operations over, to send them slot by slot. */
   regroup(shard: Shard, operations: Operation[]): boolean;
   /** Gets the first line of each reply from a quorum's node. */
@@ -35,10 +38,14 @@ export class Shard {
   lastError: Error | undefined;
   /** Operations that are not answered yet. */
   backlog = 0;
+  /** How many batches have been closed. */
+  batches = 0;
   private filling: Operation[] = [];
   private readonly ready: Operation[][] = [];
   private readonly spareReceipts: number[] = [];
   private receipts = 0;
+  private onWire = 0;
+  private gathering: Alarm | undefined;
   private readonly replicas: ReplicaState;
 
   constructor(
@@ -58,10 +65,20 @@ export class Shard {
     return this.filling.push(operation);
   }
 
+  /** A slot gets few operations per tick, so it gathers them, briefly, while its last batch is on the wire. */
+  flushIfDue(): void {
+    if (!this.envelope.slotted || this.onWire === 0) this.flush();
+    else if (this.filling.length > 0)
+      this.gathering ??= this.host.watchdog.after(MAX_GATHER_MS, () => this.flush());
+  }
+
   flush(): void {
+    if (this.gathering) this.host.watchdog.clear(this.gathering);
+    this.gathering = undefined;
     if (this.filling.length > 0) {
       this.ready.push(this.filling);
       this.filling = [];
+      this.batches++;
     }
     this.drain();
   }
@@ -91,9 +108,14 @@ export class Shard {
     const wait = this.replicas.confirming
       ? { replicas: awaited, timeoutMs: replication.options.replicaTimeoutMs }
       : undefined;
+    this.onWire++;
     runner.run(keys, args, wait, (result) => {
-      if (result instanceof Error) this.fail(batch, result);
-      else this.receive(batch, result, describe, awaited);
+      this.host.pacer.run(batch.operations.length, () => {
+        this.onWire--;
+        if (result instanceof Error) this.fail(batch, result);
+        else this.receive(batch, result, describe, awaited);
+        if (this.envelope.slotted && this.filling.length > 0) this.host.schedule(this);
+      });
     });
   }
 

@@ -30,6 +30,10 @@ export class QuorumStore implements Store, Quorum {
   private readonly identity: Identity;
   private readonly census: Census;
   private highestToken = 0;
+  private proposal = 0;
+  private proposedAt = -1;
+  /** The ballot of a claim's first attempt, whose proposal is also its rank. */
+  private firstBallot = '';
   private duplicate: Reply | undefined;
 
   constructor(nodes: readonly RedisAdapter[], context: StoreContext, watchdogMs: number) {
@@ -46,11 +50,9 @@ export class QuorumStore implements Store, Quorum {
   }
 
   acquire(claim: Claim, reserve: number, done: Done): void {
-    // Where all nodes accept the proposal, the token is known to a majority with no second round.
-    const proposal = Math.max(this.highestToken + 1, Date.now() * 1000);
-    this.highestToken = proposal + reserve;
-    const votes = (claim.votes ??= { rank: proposal, asked: 0, released: false, token: 0 });
-    const ballot = `${proposal} ${votes.rank}`;
+    const proposal = this.propose(reserve);
+    const votes = (claim.votes ??= { rank: proposal, asked: 0, released: false, freed: 0, token: 0 });
+    const ballot = votes.rank === proposal ? this.firstBallot : `${proposal}/${votes.rank}`;
     const { target, id } = claim;
     const queues = claim.intent === 'wait' && target.kind.module === 'lock';
     const given = new Array<Reply | undefined>(this.voters.length);
@@ -84,7 +86,8 @@ export class QuorumStore implements Store, Quorum {
           votes.asked |= voter.bit;
           const heard = (reply: Reply): void => {
             given[voter.index] = reply;
-            if (reply.type === 'granted' && (undone || votes.released)) undo(voter, reply);
+            // A release that was answered first may have overtaken this grant.
+            if (reply.type === 'granted' && (undone || votes.freed & voter.bit)) undo(voter, reply);
             answer(reply.type === 'granted' && !voter.standing?.trusted ? UNTRUSTED : reply);
           };
           voter.store.acquire(claim, reserve, heard, ballot);
@@ -116,7 +119,7 @@ export class QuorumStore implements Store, Quorum {
       const stamp = (healed: Reply): void => {
         if (healed.type === 'granted' && votes.token > 0) voter.store.stamp(claim, votes.token, 0, ignore);
       };
-      voter.store.acquire({ ...claim, leaseMs, intent: 'heal' }, 0, stamp, `${votes.token} ${votes.rank}`);
+      voter.store.acquire({ ...claim, leaseMs, intent: 'heal' }, 0, stamp, `${votes.token}/${votes.rank}`);
     };
     canvass(
       this,
@@ -156,7 +159,10 @@ export class QuorumStore implements Store, Quorum {
     };
     const ask = (voter: Voter, answer: Done): Reply | undefined => {
       if (votes && !(votes.asked & voter.bit)) return GONE;
-      voter.store.release(claim, release, answer);
+      voter.store.release(claim, release, (reply) => {
+        if (votes) votes.freed |= voter.bit;
+        answer(reply);
+      });
       return undefined;
     };
     canvass(this, { ask, decide }, done);
@@ -211,6 +217,19 @@ export class QuorumStore implements Store, Quorum {
   close(): void {
     this.census.stopped = true;
     for (const voter of this.voters) voter.store.close();
+  }
+
+  /** Where all nodes accept the proposal, the token is known to a majority with no second round. A batch shares one. */
+  private propose(reserve: number): number {
+    let batches = 0;
+    for (const voter of this.voters) batches += voter.shard.batches;
+    if (reserve > 0 || batches !== this.proposedAt || this.proposal !== this.highestToken) {
+      this.proposedAt = batches;
+      this.proposal = Math.max(this.highestToken + 1, Date.now() * 1000);
+      this.highestToken = this.proposal + reserve;
+      this.firstBallot = `${this.proposal}/${this.proposal}`;
+    }
+    return this.proposal;
   }
 
   private isBehind(voter: Voter): boolean {
