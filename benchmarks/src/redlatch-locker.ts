@@ -5,6 +5,7 @@ import {
   type Lock,
   type LockClient,
   type RedisAdapter,
+  type StripedLock,
   type UnfencedHold,
 } from 'redlatch';
 import type { Job, Library, Locker } from './library.js';
@@ -12,14 +13,18 @@ import { type Kind, KINDS } from './scenario.js';
 
 type GetLock = (name: string, shared: boolean) => Lock<UnfencedHold>;
 
+/** Enough that 256 distinct keys seldom meet. */
+const STRIPES = 16_384;
+
 function lockGetters(locks: LockClient, permits: number): Record<Exclude<Kind, 'latch'>, GetLock> {
+  let striped: StripedLock | undefined;
   return {
     lock: (name) => locks.getLock(name),
     fair: (name) => locks.getFairLock(name),
     'read-write': (name, shared) => locks.getReadWriteLock(name)[shared ? 'readLock' : 'writeLock'](),
     semaphore: (name) => locks.getSemaphore(name, { permits }),
     multi: (name) => locks.getMultiLock([name, `${name}:second`]),
-    striped: (name) => locks.getStripedLock(name, { stripes: 16 }).for('item'),
+    striped: (name) => (striped ??= locks.getStripedLock('striped', { stripes: STRIPES })).for(name),
     simple: (name) => locks.getSimpleLock(name),
     redisson: (name) => locks.getRedissonLock(name),
   };

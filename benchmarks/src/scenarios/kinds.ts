@@ -22,7 +22,7 @@ const KINDS_OF_LOCK: KindOfLock[] = [
   { id: 'write', title: 'Write lock', changes: { kind: 'read-write' } },
   { id: 'semaphore', title: 'Semaphore of 1', changes: { kind: 'semaphore' } },
   { id: 'multi', title: 'Multi-lock of 2 names', changes: { kind: 'multi' }, namesPerCycle: 2 },
-  { id: 'striped', title: 'One stripe of a striped lock', changes: { kind: 'striped' } },
+  { id: 'striped', title: 'Striped lock, with the names as keys', changes: { kind: 'striped' } },
   { id: 'latch', title: 'Latch: set or wait, count down', changes: { kind: 'latch' } },
   { id: 'simple', title: 'Simple lock', changes: { kind: 'simple' } },
   { id: 'redisson', title: 'Redisson lock', changes: { kind: 'redisson' } },

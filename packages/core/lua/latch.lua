@@ -7,7 +7,7 @@
 -- A request's info is the channel of the latch's waiters.
 local batch = require('batch')
 
-local LINGER_MS = 60000
+local LINGER_MS = '60000'
 
 local latch = {}
 
@@ -33,7 +33,7 @@ latch.set = verb(function(key, id, request, state)
   redis.call('HSET', key, 'latch', request.reserve, 'epoch', state.epoch or id, 'round', state.round + 1, 'set', id)
   redis.call('PEXPIRE', key, request.amount)
   -- The last round's countDown calls may still be resent.
-  local fields = redis.call('HGETALL', key)
+  local fields = state.epoch and redis.call('HGETALL', key) or {}
   for index = 1, #fields, 2 do
     if string.sub(fields[index], 1, 2) == 'd:' and tonumber(fields[index + 1]) < state.round then
       redis.call('HDEL', key, fields[index])
@@ -44,15 +44,17 @@ end)
 
 -- Replies "ok" and the count that is left.
 latch.down = verb(function(key, id, request, state)
-  if state.epoch then
-    batch.prolong(key, 1)
-  end
-  if state.count > 0 and redis.call('HSETNX', key, 'd:' .. id, state.round) == 1 then
-    state.count = redis.call('HINCRBY', key, 'latch', -1)
-    if state.count == 0 then
-      redis.call('PEXPIRE', key, LINGER_MS)
-      redis.pcall('PUBLISH', request.info, '0')
+  -- The HDEL lets a full server go on.
+  if state.count == 0 or redis.call('HDEL', key, '') + redis.call('HSETNX', key, 'd:' .. id, state.round) == 0 then
+    if state.epoch then
+      batch.prolong(key, 1)
     end
+  elseif redis.call('HINCRBY', key, 'latch', '-1') == 0 then
+    redis.call('PEXPIRE', key, LINGER_MS)
+    redis.pcall('PUBLISH', request.info, '0')
+    return 'ok 0'
+  else
+    state.count = state.count - 1
   end
   return 'ok ' .. batch.digits(state.count)
 end)

@@ -5,7 +5,7 @@ import type { Claim } from '../store/claim.js';
 import { failed, type Failed, type Granted, OK, type Reply } from '../store/replies.js';
 import type { Done } from '../store/store.js';
 import { Chain, type Link } from './chain.js';
-import { now, usable } from './clock.js';
+import { now, recently, usable } from './clock.js';
 import type { Engine } from './engine.js';
 import { lost, toLockError, vanished } from './failures.js';
 
@@ -119,12 +119,11 @@ export class Grant implements Alarm {
   }
 
   /** Makes the lease last at least `leaseMs`. Only `ok` extends it here: an unknown outcome never does. */
-  extend(leaseMs: number, done?: Done, retryUntil = 0): void {
+  extend(leaseMs: number, done?: Done, retryUntil = 0, sentAt = now()): void {
     this.passes = 0;
-    const sentAt = now();
     this.engine.store.renew(this.claim, leaseMs, retryUntil, (reply) => {
       this.checkGone(reply);
-      if (reply.type === 'ok' && this.isValid(now())) {
+      if (reply.type === 'ok' && this.isValid(recently())) {
         this.expiresAt = Math.max(this.expiresAt, sentAt + leaseMs);
         this.validUntil = Math.max(this.validUntil, sentAt + usable(leaseMs));
       }
@@ -191,12 +190,14 @@ export class Grant implements Alarm {
     if (this.unanswered) this.renewalFailed(failed(this.engine.store.silence(this.claim.target)));
     this.unanswered = true;
     this.renewAfter = time + this.renewMs / 3;
-    this.extend(this.renewMs, (reply) => {
-      this.unanswered = false;
-      this.renewalError = undefined;
-      this.renewAfter = reply.type === 'ok' ? 0 : now() + Math.min(this.renewMs / 10, MAX_RETRY_DELAY_MS);
-      if (reply.type === 'failed' && !this.ended) this.renewalFailed(reply);
-    });
+    this.extend(this.renewMs, (reply) => this.renewed(reply), 0, time);
+  }
+
+  private renewed(reply: Reply): void {
+    this.unanswered = false;
+    this.renewalError = undefined;
+    this.renewAfter = reply.type === 'ok' ? 0 : now() + Math.min(this.renewMs / 10, MAX_RETRY_DELAY_MS);
+    if (reply.type === 'failed' && !this.ended) this.renewalFailed(reply);
   }
 
   private renewalFailed(failure: Failed): void {

@@ -36,3 +36,8 @@ export function toTerms(
     permits: options?.permits ?? 1,
   };
 }
+
+/** Whether the hold is anything but a renewed lease that ends at its unlock. */
+export function hasLimits({ renews, minHoldMs, maxHoldMs }: Terms): boolean {
+  return !renews || minHoldMs > 0 || maxHoldMs < Infinity;
+}

@@ -1,7 +1,7 @@
 import { now } from '../engine/clock.js';
 import type { Applicant, Engine } from '../engine/engine.js';
 import { Refusal } from '../engine/failures.js';
-import type { Terms } from '../engine/terms.js';
+import { hasLimits, type Terms } from '../engine/terms.js';
 import { LockUnavailableError } from '../errors.js';
 import type { SingleHold } from './single-hold.js';
 import type { SingleLock } from './single-lock.js';
@@ -36,7 +36,7 @@ export class Gathering {
     private readonly scoped: boolean,
   ) {
     // The call's own lease and limits start once all names are held.
-    this.terms = { ...terms, renews: true, maxHoldMs: Infinity, minHoldMs: 0 };
+    this.terms = hasLimits(terms) ? { ...terms, renews: true, maxHoldMs: Infinity, minHoldMs: 0 } : terms;
     this.applicant = { owner: engine.identity.nextId() };
   }
 
@@ -80,18 +80,27 @@ export class Gathering {
     for (const hold of this.holds.splice(0)) hold?.discard();
   }
 
-  private async take(index: number, terms: Terms): Promise<boolean> {
-    const outcome = await (this.locks[index] as SingleLock).acquire(terms, this.scoped, this.applicant);
-    if (outcome instanceof Refusal) this.obstacle = { index, refusal: outcome };
-    else this.holds[index] = outcome;
-    return !(outcome instanceof Refusal);
+  private take(index: number, terms: Terms, failed?: (error: unknown) => false): Promise<boolean> {
+    return (this.locks[index] as SingleLock).acquire(terms, this.scoped, this.applicant).then((outcome) => {
+      if (outcome instanceof Refusal) this.obstacle = { index, refusal: outcome };
+      else this.holds[index] = outcome;
+      return !(outcome instanceof Refusal);
+    }, failed);
   }
 
   private async tryAll(): Promise<void> {
     const once = { ...this.terms, once: true };
-    const missing = [...this.locks.keys()].filter((index) => !this.holds[index]);
-    const results = await Promise.allSettled(missing.map((index) => this.take(index, once)));
-    for (const result of results) if (result.status === 'rejected') throw result.reason;
+    const errors: unknown[] = [];
+    const failed = (error: unknown): false => {
+      errors.push(error);
+      return false;
+    };
+    // Every attempt is seen to its end, so that no hold is left behind.
+    const attempts = this.locks.map((_, index) =>
+      this.holds[index] ? undefined : this.take(index, once, failed),
+    );
+    for (const attempt of attempts) await attempt;
+    if (errors.length > 0) throw errors[0];
   }
 
   /** Stops at the first name that stays busy. */

@@ -2,7 +2,7 @@ import type { LockInfo } from '../api.js';
 
 import type { Engine } from '../engine/engine.js';
 import { Refusal } from '../engine/failures.js';
-import type { Terms } from '../engine/terms.js';
+import { hasLimits, type Terms } from '../engine/terms.js';
 
 import type { Owner } from '../ownership/owner.js';
 import type { BaseHold } from './base-hold.js';
@@ -38,9 +38,8 @@ export class MultiLock extends BaseLock<MultiHold> {
       holds[this.leadIndex] as SingleHold,
     );
     try {
-      if (!terms.renews || terms.minHoldMs > 0 || terms.maxHoldMs < Infinity)
-        await Promise.all(holds.map((hold) => hold.begin(terms)));
-      for (const hold of holds) hold.assertHeld();
+      if (hasLimits(terms)) await Promise.all(holds.map((hold) => hold.begin(terms)));
+      for (const hold of holds) if (hold.ended) hold.assertHeld();
       return whole;
     } catch (error) {
       whole.discard();

@@ -41,7 +41,7 @@ export class StripeGuard implements HoldTracker<BaseHold>, Support {
 
   /** Takes the hold unless it stands. Returns what to wait for, if anything. */
   raise(): Promise<void> | undefined {
-    if (this.hold?.isHeld()) return undefined;
+    if (this.hold?.ended === false) return undefined;
     if (!this.pending) {
       this.users++;
       this.pending = this.take();

@@ -17,6 +17,7 @@ export class ServerStore implements Store {
   private readonly batcher: Batcher;
   /** Numbers the forced releases, because other libraries' holders come back under the same id. */
   private forces = 0;
+  private lastRenew = { module: '', leaseMs: 0, request: '' };
   private lastAcquire = { info: '', leaseMs: 0, reserve: 0, flags: '', ballot: '', request: '' };
 
   constructor(adapter: RedisAdapter, context: StoreContext, options: ServerOptions) {
@@ -41,15 +42,12 @@ export class ServerStore implements Store {
   }
 
   renew({ target, id }: Claim, leaseMs: number, retryUntil: number, done: Done): void {
-    // PEXPIRE 0 would delete a key in its last millisecond.
-    this.send(
-      target,
-      `${target.kind.module}.renew ${leaseMs || 1} 0  `,
-      id,
-      leaseMs > 0 ? CONFIRM : 0,
-      retryUntil,
-      done,
-    );
+    const { module } = target.kind;
+    if (module !== this.lastRenew.module || leaseMs !== this.lastRenew.leaseMs) {
+      // PEXPIRE 0 would delete a key in its last millisecond.
+      this.lastRenew = { module, leaseMs, request: `${module}.renew ${leaseMs || 1} 0  ` };
+    }
+    this.send(target, this.lastRenew.request, id, leaseMs > 0 ? CONFIRM : 0, retryUntil, done);
   }
 
   stamp({ target, id, info }: Claim, token: number, reserve: number, done: Done): void {

@@ -109,11 +109,17 @@ scenario('a long lease that outlasts an outage still keeps another stripe count 
   expect(holders).toHaveLength(1);
 });
 
-scenario('after a pause that let another stripe count in, remainingMs is 0 at once', async (scope) => {
-  const child = await scope.spawn({ watchdogMs: 1500 });
-  const hold = await child.lock({ kind: 'striped', name: 'stock', options: EIGHT }, { leaseMs: 60_000 });
-  expect(await child.state(hold, 2000)).toEqual({ remainingMs: 0, aborted: true });
-});
+scenario(
+  'a fixed lease keeps another stripe count out through a pause longer than watchdogMs',
+  async (scope) => {
+    const child = await scope.spawn({ watchdogMs: 1500 });
+    const hold = await child.lock({ kind: 'striped', name: 'stock', options: EIGHT }, { leaseMs: 60_000 });
+    const { remainingMs, aborted } = await child.state(hold, 2000);
+    expect([remainingMs > 0, aborted]).toEqual([true, false]);
+    const rival = (await scope.client()).getStripedLock('stock', FOUR).for('sku-1');
+    await expect(rival.tryLock()).rejects.toThrow(LockConflictError);
+  },
+);
 
 scenario('a stripe won after Redis lost its data keeps another stripe count out', async (scope) => {
   const [locks, waiting, other] = await times(3, () => scope.client({ watchdogMs: 3000 }));
