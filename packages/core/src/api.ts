@@ -80,15 +80,7 @@ export interface MultiHold extends Hold {
 }
 
 export type LockKind =
-  | 'lock'
-  | 'fair'
-  | 'read'
-  | 'write'
-  | 'semaphore'
-  | 'striped'
-  | 'latch'
-  | 'simple'
-  | 'redisson';
+  'lock' | 'fair' | 'read' | 'write' | 'semaphore' | 'striped' | 'latch' | 'simple' | 'redisson';
 
 export interface WaiterInfo {
   readonly kind: LockKind;

@@ -1,3 +1,5 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { createLockClient, LockLostError, LockUnavailableError } from 'redlatch';
 import {
@@ -146,4 +148,21 @@ scenario('a password appears in no error, whether it is revoked or the server is
   );
   const errors = [revoked, gone, hold.signal.reason, ...(await Promise.all(misuses))];
   expect(inspect(errors, { depth: null, showHidden: true })).not.toContain(password);
+});
+
+scenario('the ACL rule of the manual is enough to lock, wait, renew and list', async (scope) => {
+  const [server] = await scope.ownServers();
+  const manual = readFileSync(join(__dirname, '../../../../docs/operations.md'), 'utf8');
+  await server.command(.../^ACL SETUSER .*$/m.exec(manual)![0].split(' '));
+  const { adapter } = await scope.connect(`redis://locks:PASSWORD@${server.host}:${server.port}`);
+  await using locks = createLockClient({ redis: adapter });
+  const lock = locks.getFairLock('order');
+  const held = await lock.lock();
+  const next = lock.withLock(() => 'served');
+  await waitFor(async () => ((await server.command('PUBSUB', 'CHANNELS')) as string[]).length === 1);
+  await held.extend(60_000);
+  expect(await locks.list()).toMatchObject([{ name: 'order', waiterCount: 1 }]);
+  await held.unlock();
+  expect(await next).toBe('served');
+  expect(await server.command('ACL', 'LOG')).toEqual([]);
 });

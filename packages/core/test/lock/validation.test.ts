@@ -115,3 +115,12 @@ scenario('an error quotes a name and a label, so neither can forge a log line', 
   expect(error).toMatchObject({ code: 'LOCK_TIMEOUT', lockName: text });
   expect(error.message).not.toMatch(/[\p{Cc}\p{Bidi_Control}]/u);
 });
+
+scenario(
+  'a Redisson lock is refused on a client with a key prefix, which Java would not share',
+  async (scope) => {
+    const { adapter } = await scope.connect(undefined, { keyPrefix: 'app:' });
+    await using locks = createLockClient({ redis: adapter });
+    expect(() => locks.getRedissonLock('order')).toThrow(/keyPrefix/);
+  },
+);
