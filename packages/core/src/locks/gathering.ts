@@ -25,7 +25,7 @@ interface Obstacle {
  */
 export class Gathering {
   private readonly holds: (SingleHold | undefined)[] = [];
-  private readonly terms: Terms;
+  private terms: Terms;
   private readonly applicant: Applicant;
   private obstacle: Obstacle | undefined;
 
@@ -46,6 +46,7 @@ export class Gathering {
       for (let patienceMs = FIRST_PATIENCE_MS; !this.isComplete(); patienceMs *= 2) {
         // With the first name busy, the sorted queue starts by waiting with nothing held anyway.
         const index = this.holds[0] ? (this.obstacle?.index ?? 0) : 0;
+        if (this.holds.some((hold) => hold?.loss)) this.lengthenLease();
         this.letGo();
         if (this.terms.once || this.isOverdue()) return this.obstacle?.refusal ?? new Refusal();
         if (index > 0) {
@@ -70,6 +71,12 @@ export class Gathering {
 
   private isComplete(): boolean {
     return this.locks.every((_, index) => this.holds[index]?.isHeld());
+  }
+
+  /** A short fixed lease may be too short to keep up while waiting for the other names. */
+  private lengthenLease(): void {
+    const { leaseMs } = this.terms;
+    this.terms = { ...this.terms, leaseMs: Math.max(leaseMs, Math.min(8 * leaseMs, this.engine.watchdogMs)) };
   }
 
   private isOverdue(): boolean {

@@ -229,3 +229,25 @@ scenario('in a Cluster, names on three servers are one lock, and every kind queu
   await locks.getCountDownLatch('ready').trySetCount(1);
   await Promise.all([rival.getCountDownLatch('ready').wait(), locks.getCountDownLatch('ready').countDown()]);
 });
+
+scenario(
+  'a short fixed lease that is lost while it waits for another name is taken for longer',
+  async (scope) => {
+    const [first, second] = [`${scope.name}:a`, `${scope.name}:b`];
+    const { locks, calls } = await scope.open();
+    const rivals = await scope.client();
+    const blockers = [await rivals.getLock(first).lock(), await rivals.getLock(second).lock()];
+    const gathering = locks.getMultiLock([first, second]).lock({ leaseMs: 3000 });
+    await waitFor(async () => (await rivals.inspect(first)).waiterCount === 1);
+    // Long enough that it is patient with the second name.
+    await sleep(1500);
+    await blockers[0].unlock();
+    await waitFor(async () => (await rivals.inspect(second)).waiterCount === 1);
+    await locks.forceUnlock(first);
+    calls.length = 0;
+    await blockers[1].unlock();
+    const hold = await gathering;
+    expect(JSON.stringify(calls)).toContain('lock.acquire 24000 ');
+    expect(hold.remainingMs).toBeLessThanOrEqual(3000);
+  },
+);

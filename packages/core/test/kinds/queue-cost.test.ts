@@ -41,7 +41,10 @@ async function handOverCost(scope: Scope, waiters: number): Promise<Record<strin
   }
   await crowd.close();
   await settled;
-  return costs.slice(1).sort((a, b) => total(a) - total(b))[0];
+  // The key's expiry moves only if the clock has ticked since the last hand-over.
+  const { pexpireat = 0, ...cheapest } = costs.slice(1).sort((a, b) => total(a) - total(b))[0];
+  expect(pexpireat).toBeLessThanOrEqual(1);
+  return cheapest;
 }
 
 alone('a hand-over costs the same commands with 100 and with 10,000 waiters', async (scope) => {

@@ -81,5 +81,7 @@ scenario('the latch behaves as its model', async (scope) => {
 });
 
 scenario('the model exposes a countDown that counts again when resent', async (scope) => {
-  await expect(check(scope, ['state.round) == 1 then', 'state.round) then'])).rejects.toThrow(/Expected: \d/);
+  await expect(check(scope, ['state.round) == 0 then', 'state.round) < 0 then'])).rejects.toThrow(
+    /Expected: \d/,
+  );
 });
