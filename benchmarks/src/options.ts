@@ -44,8 +44,8 @@ export function parseOptions(): Options {
     .option('--list', 'show the scenarios and libraries')
     .option('--repeats <n>', 'interleaved repeats', whole, 3)
     .option('--long-repeats <n>', 'repeats of the held and soak scenarios', whole, 1)
-    .option('--seconds <s>', 'measured time of a repeat', positive, 0.8)
-    .option('--warmup <s>', 'warm-up before each repeat', positive, 0.5)
+    .option('--seconds <s>', 'measured time of a repeat', positive, 1.5)
+    .option('--warmup <s>', 'warm-up before each repeat', positive, 1.5)
     .option(
       '--jvm-warmup <s>',
       "further warm-up of Redisson's JVMs, once for each scenario and setting",
