@@ -39,12 +39,12 @@ export class StripeGuard implements HoldTracker<BaseHold>, Support {
     return guard;
   }
 
-  /** Takes the hold unless it stands. Returns what to wait for, if anything. */
-  raise(): Promise<void> | undefined {
+  /** Takes the hold, for at least `leaseMs`, unless it stands. Returns what to wait for, if anything. */
+  raise(leaseMs: number): Promise<void> | undefined {
     if (this.hold?.ended === false) return undefined;
     if (!this.pending) {
       this.users++;
-      this.pending = this.take();
+      this.pending = this.take(leaseMs);
       // Its callers may all leave before it fails.
       this.pending.catch(() => undefined);
     }
@@ -83,9 +83,9 @@ export class StripeGuard implements HoldTracker<BaseHold>, Support {
     this.hold = undefined;
   }
 
-  private async take(): Promise<void> {
+  private async take(leaseMs: number): Promise<void> {
     try {
-      const terms = toTerms(undefined, Infinity, this.lock.engine.watchdogMs);
+      const terms = toTerms(undefined, Infinity, Math.max(this.lock.engine.watchdogMs, leaseMs));
       this.hold = (await this.lock.acquireAnew(terms, {})) as SingleHold;
       this.hold.tracker = this;
     } finally {

@@ -34,14 +34,21 @@ class Stripe extends SingleLock {
     const guard = StripeGuard.enter(engine, this.guardTarget);
     let outcome: SingleHold | Refusal | undefined;
     try {
-      const raising = guard.raise();
+      const raising = guard.raise(terms.leaseMs);
       outcome = await super.acquireAnew(terms, applicant, parent, scoped, (waiter) => {
         raising?.catch((error: unknown) => error instanceof LockConflictError && waiter.cancel(error));
       });
       if (outcome instanceof Refusal && !terms.once) return outcome;
       // The guard may not be there yet, or may have been lost during the wait.
-      for (let promise; (promise = guard.raise());)
-        await awaitRedis(engine, this.guardTarget, terms, promise);
+      for (let promise; (promise = guard.raise(terms.leaseMs));) {
+        // An attempt from before the stripe's grant may give up on an outage that this call has outlasted.
+        await awaitRedis(
+          engine,
+          this.guardTarget,
+          terms,
+          promise === raising ? promise.catch(() => undefined) : promise,
+        );
+      }
       if (terms.leaseMs > engine.watchdogMs)
         await awaitRedis(engine, this.guardTarget, terms, guard.extend(terms.leaseMs));
       return outcome;
