@@ -131,7 +131,7 @@ describe.each([
           locks.getLock(name).withLock((hold) => hold.extend(600_000)),
         );
         expect(next.remainingMs).toBeLessThanOrEqual(30_000);
-        expect(await locks.getLock(next.name).remainTimeToLive()).toBeLessThanOrEqual(30_001);
+        expect(await locks.getLock(next.name).remainTimeToLive()).toBeLessThanOrEqual(30_000);
         await next.unlock();
       }
     },
