@@ -4,7 +4,6 @@
 --   round   how often the count has been set since
 --   set     the id of the call that last set it
 --   d:<id>  the round in which that countDown counted
--- A request's info is the channel of the latch's waiters.
 local batch = require('batch')
 
 local LINGER_MS = '60000'
@@ -30,7 +29,8 @@ latch.set = verb(function(key, id, request, state)
   elseif state.count > 0 then
     return 'ok 0'
   end
-  redis.call('HSET', key, 'latch', request.reserve, 'epoch', state.epoch or id, 'round', state.round + 1, 'set', id)
+  local round = state.epoch and state.round + 1 or '1'
+  redis.call('HSET', key, 'latch', request.reserve, 'epoch', state.epoch or id, 'round', round, 'set', id)
   redis.call('PEXPIRE', key, request.amount)
   -- The last round's countDown calls may still be resent.
   local fields = state.epoch and redis.call('HGETALL', key) or {}
@@ -42,28 +42,35 @@ latch.set = verb(function(key, id, request, state)
   return 'ok 1'
 end)
 
--- Replies "ok" and the count that is left.
-latch.down = verb(function(key, id, request, state)
-  -- The HDEL lets a full server go on.
-  if state.count == 0 or redis.call('HDEL', key, '') + redis.call('HSETNX', key, 'd:' .. id, state.round) == 0 then
-    if state.epoch then
-      batch.prolong(key, 1)
-    end
-  elseif redis.call('HINCRBY', key, 'latch', '-1') == 0 then
-    redis.call('PEXPIRE', key, LINGER_MS)
-    redis.pcall('PUBLISH', request.info, '0')
-    return 'ok 0'
-  else
-    state.count = state.count - 1
+-- id: the call's id and the latch's name, so that a batch shares one request. Replies "ok" and the count that is left.
+function latch.down(key, id_and_name)
+  local id, name = string.match(id_and_name, '^(%S+) (.*)$')
+  local count, round, counted = unpack(redis.call('HMGET', key, 'latch', 'round', 'd:' .. id))
+  if not count then
+    return redis.call('EXISTS', key) == 1 and 'conflict lock' or 'ok 0'
+  elseif counted or count == '0' then
+    batch.prolong(key, 1)
+    return 'ok ' .. count
   end
-  return 'ok ' .. batch.digits(state.count)
-end)
+  -- Either way the first write is one that a full server allows.
+  if count == '1' then
+    count = '0'
+    redis.call('PEXPIRE', key, LINGER_MS)
+    redis.pcall('PUBLISH', ARGV[1] .. ':latch:' .. name, '0')
+  else
+    count = batch.digits(count - 1)
+    batch.prolong(key, 1)
+  end
+  redis.call('HSET', key, 'latch', count, 'd:' .. id, round)
+  return 'ok ' .. count
+end
 
 latch.count = verb(function(_, _, _, state)
   return 'ok ' .. batch.digits(state.count)
 end)
 
--- id: "epoch round" as `acquire` last told it. Replies "ok 1" if that round was counting, else "ok 0".
+-- id: "epoch round" as `acquire` last told it. info: the channel.
+-- Replies "ok 1" if that round was counting, else "ok 0".
 latch.delete = verb(function(key, id, request, state)
   if state.count == 0 or id ~= state.epoch .. ' ' .. state.round then
     return batch.replayed(id) and 'ok 1' or 'ok 0'

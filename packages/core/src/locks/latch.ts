@@ -6,7 +6,7 @@ import { LockTimeoutError } from '../errors.js';
 import { KINDS, type Target } from '../kinds.js';
 import type { ServerStore } from '../store/server-store.js';
 import type { Done } from '../store/store.js';
-import { query, targetOf } from './queries.js';
+import { query } from './queries.js';
 
 export class Latch implements CountDownLatch {
   readonly #engine: Engine<ServerStore>;
@@ -17,7 +17,12 @@ export class Latch implements CountDownLatch {
     readonly name: string,
   ) {
     this.#engine = engine;
-    this.#target = { ...targetOf(engine, name), kind: KINDS.latch, channel: engine.keys.latchChannel(name) };
+    this.#target = {
+      name,
+      key: engine.keys.lock(name),
+      kind: KINDS.latch,
+      channel: engine.keys.latchChannel(name),
+    };
   }
 
   async trySetCount(count: number, options: { ttlMs?: number } = {}): Promise<boolean> {

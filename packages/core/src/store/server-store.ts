@@ -79,7 +79,7 @@ export class ServerStore implements Store {
   }
 
   countDown(target: Target, id: string, retryUntil: number, done: Done): void {
-    this.send(target, `latch.down 0 0  ${target.channel ?? ''}`, id, CONFIRM, retryUntil, done);
+    this.send(target, 'latch.down 0 0  ', `${id} ${target.name}`, CONFIRM, retryUntil, done);
   }
 
   latchCount(target: Target, retryUntil: number, done: Done): void {

@@ -81,7 +81,5 @@ scenario('the latch behaves as its model', async (scope) => {
 });
 
 scenario('the model exposes a countDown that counts again when resent', async (scope) => {
-  await expect(check(scope, ['state.round) == 0 then', 'state.round) < 0 then'])).rejects.toThrow(
-    /Expected: \d/,
-  );
+  await expect(check(scope, ['elseif counted or count', 'elseif count'])).rejects.toThrow(/Expected: \d/);
 });
