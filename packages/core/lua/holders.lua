@@ -125,7 +125,8 @@ function holders.expire(view)
 end
 
 function holders.entry(view, holder)
-  local remaining = holder.expires - batch.now()
+  -- Whole milliseconds after the present one, as PTTL counts them.
+  local remaining = math.max(holder.expires - batch.now() - 1, 0)
   return batch.entry(holder.id, holder.token, holder.since, remaining, holders.count(view, holder), holder.info)
 end
 

@@ -96,7 +96,8 @@ for (const silent of [undefined, 0, 2]) {
 }
 
 onNodes(3, 'a killed holder costs its lease, and a killed waiter a few seconds', async (scope) => {
-  const lock = (await scope.client()).getLock(scope.name);
+  // A node on which the dead waiter outlives our hold keeps the key until our lease would have ended.
+  const lock = (await scope.client({ watchdogMs: 6000 })).getLock(scope.name);
   const [holder, waiter] = await Promise.all([scope.spawn({ watchdogMs: 2000 }), scope.spawn()]);
   await holder.lock({ kind: 'lock', name: scope.name });
   waiter.lock({ kind: 'lock', name: scope.name }).catch(() => {});
