@@ -10,8 +10,8 @@ import type { Runner } from './runner.js';
 const MAX_IN_FLIGHT = 48;
 const MAX_GATHER_MS = 3;
 const MAX_RETRY_DELAY_MS = 250;
-/** Long enough for Sentinel to name a new primary. */
-const FOLLOW_UP_MS = 5000;
+/** Long enough for Sentinel to finish a failover, before which node-redis names the old primary. */
+const FOLLOW_UP_MS = 15_000;
 const MIGRATING = /TRYAGAIN|Too many Cluster redirections/;
 
 export interface ShardHost {

@@ -115,7 +115,8 @@ export const confirmerCases: Case[] = [
       const [primary, successor] = [await trial.primaryOf(key), await trial.replicaOf(key)];
       primary.pause();
       await waitFor(() => confirmer.run(script(INCREMENT, [key]), 0, 50), { timeoutMs: 30_000 });
-      assert.equal(await trial.primaryOf(key), successor);
+      // The node that is asked may hear of the promotion later than the confirmer did.
+      await waitFor(async () => (await trial.primaryOf(key)) === successor);
       await waitFor(async () => {
         await successor.command('PUBLISH', key, 'moved');
         return heard.length > 0;
