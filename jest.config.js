@@ -23,6 +23,7 @@ module.exports = {
     '^(\\.{1,2}/.*)\\.js$': '$1',
   },
   modulePathIgnorePatterns: ['<rootDir>/.*/\\.cache/'],
+  globalSetup: '<rootDir>/scripts/build-release.mjs',
   testTimeout: 60_000,
   // The suites mostly wait, for leases and elections, so even two cores run several at once.
   maxWorkers: Math.max(3, Math.floor(availableParallelism() / 2)),

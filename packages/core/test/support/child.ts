@@ -1,4 +1,4 @@
-import { fork } from 'node:child_process';
+import { fork, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
 import type { LockOptions } from 'redlatch';
@@ -18,15 +18,19 @@ interface Answer {
 
 /** A real process with a lock client of its own. It loads the built packages. */
 export class Child {
-  private readonly process = fork(join(__dirname, 'child-main.cjs'), { execArgv: [], silent: true });
+  private readonly process: ChildProcess;
   private readonly pending: ((answer: Answer) => void)[] = [];
-  readonly pid = this.process.pid!;
+  readonly pid: number;
   /** Resolves to the exit code, or to null after a signal. */
-  readonly exited = once(this.process, 'close').then(([code]) => code as number | null);
+  readonly exited: Promise<number | null>;
   /** All that it has written to stdout and stderr. */
   output = '';
 
-  constructor() {
+  /** Another `program` has methods of its own, which `call` reaches. */
+  constructor(program = join(__dirname, 'child-main.cjs'), args: string[] = []) {
+    this.process = fork(program, args, { execArgv: [], silent: true });
+    this.pid = this.process.pid!;
+    this.exited = once(this.process, 'close').then(([code]) => code as number | null);
     for (const stream of [this.process.stdout!, this.process.stderr!]) {
       stream.on('data', (chunk: Buffer) => (this.output += chunk.toString()));
     }
@@ -81,7 +85,7 @@ export class Child {
   }
 
   /** Rejects with the child's `name`, `code` and `message`, or if it ends first. Safe to leave unawaited. */
-  private call<T>(method: string, ...args: unknown[]): Promise<T> {
+  call<T>(method: string, ...args: unknown[]): Promise<T> {
     const result = new Promise<T>((resolve, reject) => {
       const id = this.pending.length;
       this.pending.push(({ value, error }) =>
