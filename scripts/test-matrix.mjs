@@ -11,7 +11,7 @@ import { installFromConda } from '@redlatch/testing';
 
 // Servers and Node versions fail independently of each other, so each appears once, not in every pairing.
 const ROWS = {
-  'redis-6': { server: 'redis-server=6.2' },
+  'redis-6': { server: 'redis-server=6.2', node: 'nodejs=22' },
   'redis-7': { server: 'redis-server=7.0', node: 'nodejs=24' },
   valkey: { server: 'valkey-server=9', node: 'nodejs=26' },
 };
