@@ -83,6 +83,11 @@ function batch.client_of(id)
   return string.match(id, '^[^:]*')
 end
 
+-- Splits an id from the text that follows it.
+function batch.pair(text)
+  return string.match(text, '^(%S+) (.*)$')
+end
+
 function batch.wake(id)
   wakes = wakes or {}
   local client = batch.client_of(id)

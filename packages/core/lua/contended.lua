@@ -125,6 +125,27 @@ function verbs.stamp(view, id, request)
   end
 end
 
+function verbs.move(view, ids, request)
+  local id, from = batch.pair(ids)
+  local holder = granted(view, id) or granted(view, from)
+  if not holder then
+    return
+  elseif holder.id == from then
+    if holders.has_company(view, holder) then
+      return 'conflict owner'
+    end
+    holders.remove(view, holder)
+    holder.id, holder.token, holder.info = id, batch.digits(request.reserve), request.info
+    holder.expires = batch.now() + request.amount
+    holders.add(view, holder)
+    batch.lease(request.amount)
+  else
+    -- A resend. It writes, so that WAIT has a write to confirm.
+    holders.save(view, holder)
+  end
+  return 'ok'
+end
+
 -- Every attempt on a quorum gets a new token, so a late yield cannot undo a later attempt.
 function verbs.yield(view, id, request)
   local holder = granted(view, id)

@@ -34,6 +34,12 @@ function holders.count(view, holder)
   return hash.get(view, info.mode .. ':' .. (info.owner or holder.id))
 end
 
+-- Whether the holder's owner has another hold: a re-entry, or the other side of a read-write lock.
+function holders.has_company(view, holder)
+  local owner = decode(holder.info).owner or holder.id
+  return hash.number(view, 'x:' .. owner) + hash.number(view, 'w:' .. owner) + hash.number(view, 'r:' .. owner) > 1
+end
+
 local function count_owner(view, holder, step)
   if holder.token == '0' then
     return

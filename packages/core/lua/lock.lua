@@ -79,6 +79,12 @@ function lock.stamp(key, id, request)
   return contended('stamp', key, id, request)
 end
 
+-- id: "newId oldId". Gives the hold to the new id, with a new lease (amount), token (reserve) and info.
+-- Replies "ok", "gone", or "conflict owner" if its owner has another hold, which would stay beside it.
+function lock.move(key, ids, request)
+  return contended('move', key, ids, request)
+end
+
 -- Puts a hold whose token is `amount` back in the queue. Replies "ok" or "gone".
 function lock.yield(key, id, request)
   return contended('yield', key, id, request)

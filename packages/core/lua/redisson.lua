@@ -64,6 +64,23 @@ function redisson.renew(key, id, request)
   return 'ok'
 end
 
+function redisson.move(key, ids, request)
+  local id, from = batch.pair(ids)
+  local record = redis.call('HGET', key, OURS .. from)
+  if not record then
+    return redisson.renew(key, id, { amount = 1 })
+  end
+  local token, since, info = parse(record)
+  local owner = decode(info).owner or from
+  if redis.call('HGET', key, owner) ~= '1' then
+    return 'conflict owner'
+  end
+  redis.call('HSET', key, id, '1', OURS .. id, token .. ' ' .. since .. ' ' .. request.info)
+  redis.call('HDEL', key, owner, OURS .. from)
+  redis.call('PEXPIRE', key, request.amount)
+  return 'ok'
+end
+
 -- Java listens with SUBSCRIBE or, in a Cluster, with SSUBSCRIBE. Returns how many connections heard.
 local function announce(channel, sharded)
   local heard = tonumber(redis.pcall('PUBLISH', channel, '0')) or 0

@@ -29,6 +29,20 @@ function simple.renew(key, id, request)
   return 'ok'
 end
 
+function simple.move(key, ids, request)
+  local id, from = batch.pair(ids)
+  local value = redis.call('GET', key)
+  if value == id then
+    batch.prolong(key, 1)
+  elseif value == from then
+    redis.call('SET', key, id, 'PX', request.amount)
+    batch.lease(request.amount)
+  else
+    return 'gone'
+  end
+  return 'ok'
+end
+
 function simple.release(key, id, request)
   -- Another library may store the same value again, which a resent force must not touch.
   local mark = request.flags == 'f' and id .. ' ' .. request.reserve or id

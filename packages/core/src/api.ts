@@ -49,6 +49,16 @@ export interface SemaphoreLockOptions extends LockOptions {
   permits?: number;
 }
 
+export interface TransferOptions {
+  /** How long the ticket is good for. If nobody adopts it by then, the lock comes free. At least 10. */
+  leaseMs: number;
+}
+
+export interface CloseOptions {
+  /** How long running callbacks may take before their holds are aborted and released. Default: no limit. */
+  waitMs?: number;
+}
+
 /** One acquisition of a lock that has no fencing token. */
 export interface UnfencedHold extends AsyncDisposable {
   readonly name: string;
@@ -59,6 +69,13 @@ export interface UnfencedHold extends AsyncDisposable {
   readonly remainingMs: number;
   /** Makes the lease last at least `ms` from now. It never shortens one, nor lifts `maxHoldMs`. */
   extend(ms: number): Promise<void>;
+  /**
+   * Runs `fn` as a re-entry of this hold, from any code at all. Parallel re-entries take turns, unless they read.
+   * Needed where the holder does not await the nested call through native promises, as behind p-limit or RxJS.
+   */
+  reenter<T>(fn: (hold: this) => T | PromiseLike<T>, options?: LockOptions): Promise<T>;
+  /** Ends this process's part in the hold, and resolves to a ticket for `adopt`. The lock stays taken meanwhile. */
+  transfer(options: TransferOptions): Promise<string>;
   /** Rejects with `LockLostError` if the lock was lost first. A second call does nothing. */
   unlock(): Promise<void>;
 }
@@ -117,7 +134,7 @@ export interface LockInfo {
 export interface Lock<H extends UnfencedHold = Hold, O extends LockOptions = LockOptions> {
   readonly name: string;
   /**
-   * Acquires, runs `fn`, releases and returns its value. Code inside `fn` re-enters the lock.
+   * Acquires, runs `fn`, releases and returns its value. A call that `fn` awaits re-enters the lock.
    * Rejects with `LockLostError` if the lock was lost meanwhile; an error from `fn` is never masked.
    */
   withLock<T>(fn: (hold: H) => T | PromiseLike<T>, options?: O): Promise<T>;
@@ -125,7 +142,7 @@ export interface Lock<H extends UnfencedHold = Hold, O extends LockOptions = Loc
   lock(options?: O): Promise<H>;
   /** `null` when busy. One attempt unless `waitMs` is given. An unreachable Redis is an error. */
   tryLock(options?: O): Promise<H | null>;
-  /** Releases the current owner's newest hold or, with no owner, the hold taken through this object. */
+  /** Releases the caller's newest `lock()` hold. It throws if the caller's attempt failed or its hold was lost. */
   unlock(): Promise<void>;
   isHeldByCurrentOwner(): Promise<boolean>;
   getHoldCount(): Promise<number>;
@@ -177,8 +194,12 @@ export interface RedlockClient extends AsyncDisposable {
   getMultiLock(names: readonly string[], options?: OwnerOptions): Lock<MultiHold>;
   /** `SET key token NX PX` on exactly that key. It polls about every `retryMs`, by default 50. */
   getSimpleLock(key: string, options?: OwnerOptions & { retryMs?: number }): Lock<UnfencedHold>;
-  /** Runs `fn` as one logical thread, in which `lock()` and `unlock()` count up and down. */
+  /** Runs `fn` as one logical thread, in which `lock()` and `unlock()` count up and down. It ends with `fn`. */
   asOwner<T>(fn: () => T): T;
+  /** Runs `fn` outside every hold and owner: for workers and servers that are started under a lock. */
+  detached<T>(fn: () => T): T;
+  /** Takes over the hold that `hold.transfer()` gave up, and renews it. Rejects with `LockLostError` if the ticket is spent. */
+  adopt<H extends UnfencedHold = Hold>(ticket: string): Promise<H>;
   /** What is held or awaited under the prefix, by name. In `pattern`, `*` matches any text. */
   list(pattern?: string): Promise<LockInfo[]>;
   /** What holds `name` under the prefix, whatever its kind. */
@@ -189,7 +210,9 @@ export interface RedlockClient extends AsyncDisposable {
   on<E extends keyof LockEvents>(event: E, listener: (event: LockEvents[E]) => void): this;
   off<E extends keyof LockEvents>(event: E, listener: (event: LockEvents[E]) => void): this;
   /** Rejects waiters, lets running `withLock` callbacks finish, then aborts and releases the other holds. */
-  close(): Promise<void>;
+  close(options?: CloseOptions): Promise<void>;
+  /** Aborts when `close()` is first called. Work that runs until it is stopped should watch it. */
+  readonly closing: AbortSignal;
 }
 
 export interface LockClient extends RedlockClient {

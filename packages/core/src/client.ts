@@ -1,46 +1,78 @@
+import { setMaxListeners } from 'node:events';
 import type * as api from './api.js';
 import { checkFunction, checkName, parse, schemas } from './config.js';
 import { Engine } from './engine/engine.js';
-import { LockConfigError } from './errors.js';
+import { closed } from './engine/failures.js';
+import { LockConfigError, quote, warn } from './errors.js';
 import { EVENT_NAMES, type LockEvents } from './events.js';
 import { KINDS, redissonTarget, type Target } from './kinds.js';
+import { SingleName } from './locks/acquire.js';
+import type { Services } from './locks/call.js';
+import { present } from './locks/handle.js';
+import type { Hold } from './locks/hold.js';
+import { forceUnlock, inspectLock, listLocks, targetOf } from './locks/inspect.js';
 import { Latch } from './locks/latch.js';
-import { MultiLock } from './locks/multi-lock.js';
-import { forceUnlock, inspectLock, listLocks, targetOf } from './locks/queries.js';
-import { SingleLock } from './locks/single-lock.js';
-import { StripedLock } from './locks/striped-lock.js';
-import { Owner, OwnerTable } from './ownership/owner.js';
-import { insideCallback, runAsOwner } from './ownership/scope.js';
+import { Lock } from './locks/lock.js';
+import { SeveralNames } from './locks/multi.js';
+import { Reentry } from './locks/reenter.js';
+import { assertUsable } from './locks/run.js';
+import { StripedLock, StripeGuards } from './locks/striped.js';
+import { adopt } from './locks/transfer.js';
+import { UnlockGuard } from './locks/unlock-guard.js';
+import type { Owner } from './ownership/owner.js';
+import { Ownership } from './ownership/ownership.js';
 import { QuorumStore } from './store/quorum/quorum-store.js';
 import { ServerStore } from './store/server-store.js';
 
-/** Makes the lock objects of one engine. */
-class Factory {
-  private readonly owners = new OwnerTable();
+/** Makes the lock objects of one client, and is what they share. */
+class Factory implements Services {
+  readonly ownership = new Ownership<Hold>();
+  #warned = false;
 
   constructor(readonly engine: Engine) {}
 
-  owner({ owner }: api.OwnerOptions): Owner | undefined {
-    return owner === undefined ? undefined : new Owner(this.engine, owner, this.owners);
+  warnOfSelfWait(name: string, problem: string): void {
+    if (this.#warned) return;
+    this.#warned = true;
+    warn('REDLATCH_SELF_WAIT', `Lock ${quote(name)}: a call has waited for a second. ${problem}`);
   }
 
-  plainOwner(options: api.OwnerOptions | undefined, name?: string): Owner | undefined {
+  owner({ owner }: api.OwnerOptions): Owner<Hold> | undefined {
+    return owner === undefined ? undefined : this.ownership.namedOwner(owner);
+  }
+
+  plainOwner(options: api.OwnerOptions | undefined, name?: string): Owner<Hold> | undefined {
     return options === undefined ? undefined : this.owner(parse(schemas.lock, options, 'The options', name));
   }
 
-  lock(name: string, kind: Target['kind'], options: api.OwnerOptions | undefined): SingleLock {
+  lock<H extends api.Hold>(
+    name: string,
+    kind: Target['kind'],
+    options?: api.OwnerOptions,
+    guard?: UnlockGuard,
+  ): Lock<H> {
     const target = { name: checkName(name), kind, key: this.engine.keys.lock(name) };
-    return new SingleLock(this.engine, target, this.plainOwner(options, name));
+    return new Lock(this, new SingleName(target), this.plainOwner(options, name), guard);
+  }
+
+  lockOn(target: Target, options: api.OwnerOptions): Lock {
+    return new Lock(this, new SingleName(target), this.owner(options));
   }
 }
 
 class QuorumClient implements api.RedlockClient {
   readonly #engine: Engine;
   readonly #factory: Factory;
+  readonly #closing = new AbortController();
 
   constructor(factory: Factory) {
     this.#engine = factory.engine;
     this.#factory = factory;
+    setMaxListeners(0, this.#closing.signal);
+  }
+
+  get closing(): AbortSignal {
+    return this.#closing.signal;
   }
 
   getLock(name: string, options?: api.OwnerOptions): api.Lock {
@@ -48,18 +80,17 @@ class QuorumClient implements api.RedlockClient {
   }
 
   getReadWriteLock(name: string, options?: api.OwnerOptions): api.ReadWriteLock {
-    const read = this.#factory.lock(name, KINDS.read, options);
-    // A downgraded hold moves from one side to the other.
-    const write = this.#factory.lock(name, KINDS.write, options).shareBareHolds(read);
+    // One for both sides, since a downgraded hold moves from one to the other.
+    const guard = new UnlockGuard();
+    const read = this.#factory.lock(name, KINDS.read, options, guard);
+    const write = this.#factory.lock<api.WriteHold>(name, KINDS.write, options, guard);
     return { name, readLock: () => read, writeLock: () => write };
   }
 
   getMultiLock(names: readonly string[], options?: api.OwnerOptions): api.Lock<api.MultiHold> {
-    return new MultiLock(
-      this.#engine,
-      parse(schemas.names, names, 'The list of names'),
-      this.#factory.plainOwner(options),
-    );
+    const checked = parse(schemas.names, names, 'The list of names');
+    const subject = new SeveralNames(checked, (name) => targetOf(this.#engine, name));
+    return new Lock(this.#factory, subject, this.#factory.plainOwner(options));
   }
 
   getSimpleLock(
@@ -67,13 +98,24 @@ class QuorumClient implements api.RedlockClient {
     options: api.OwnerOptions & { retryMs?: number } = {},
   ): api.Lock<api.UnfencedHold> {
     const checked = parse(schemas.simple, options, 'The options', checkName(key));
-    const target = { name: key, kind: KINDS.simple, key, retryMs: checked.retryMs };
-    return new SingleLock(this.#engine, target, this.#factory.owner(checked));
+    return this.#factory.lockOn({ name: key, kind: KINDS.simple, key, retryMs: checked.retryMs }, checked);
   }
 
   asOwner<T>(fn: () => T): T {
     checkFunction(fn, 'The argument of asOwner');
-    return runAsOwner(new Owner(this.#engine, this.#engine.identity.nextId()), fn);
+    return this.#factory.ownership.runAsOwner(this.#engine.identity.nextId(), fn);
+  }
+
+  detached<T>(fn: () => T): T {
+    checkFunction(fn, 'The argument of detached');
+    return this.#factory.ownership.runDetached(fn);
+  }
+
+  async adopt<H extends api.UnfencedHold>(ticket: string): Promise<H> {
+    const { hold, terms, subject: names } = await adopt(this.#factory, ticket);
+    const subject = new Reentry(names, hold);
+    assertUsable(this.#factory, subject, hold, terms);
+    return present(this.#factory, subject, hold, terms) as api.UnfencedHold as H;
   }
 
   async list(pattern = '*'): Promise<api.LockInfo[]> {
@@ -100,10 +142,11 @@ class QuorumClient implements api.RedlockClient {
     return this;
   }
 
-  close(): Promise<void> {
-    const closing = this.#engine.close();
+  async close(options: api.CloseOptions = {}): Promise<void> {
+    const done = this.#engine.close(parse(schemas.close, options, 'The options').waitMs);
+    this.#closing.abort(closed());
     // Closing waits for running callbacks, so one of them cannot wait for it.
-    return insideCallback(this.#engine) ? Promise.resolve() : closing;
+    if (!this.#factory.ownership.callbackAround()?.()) await done;
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -114,6 +157,7 @@ class QuorumClient implements api.RedlockClient {
 class Client extends QuorumClient implements api.LockClient {
   readonly #engine: Engine<ServerStore>;
   readonly #factory: Factory;
+  readonly #guards = new StripeGuards();
 
   constructor(engine: Engine<ServerStore>) {
     const factory = new Factory(engine);
@@ -134,16 +178,16 @@ class Client extends QuorumClient implements api.LockClient {
       checkName(name),
     );
     const target = { name, kind: KINDS.semaphore, key: this.#engine.keys.lock(name), limit: checked.permits };
-    return new SingleLock(this.#engine, target, this.#factory.owner(checked));
+    return this.#factory.lockOn(target, checked);
   }
 
   getStripedLock(name: string, options: api.OwnerOptions & { stripes: number }): api.StripedLock {
     const checked = parse(schemas.striped, options, 'The options, which must give stripes,', checkName(name));
-    return new StripedLock(this.#engine, name, checked.stripes, this.#factory.owner(checked));
+    return new StripedLock(this.#factory, this.#guards, name, checked.stripes, this.#factory.owner(checked));
   }
 
   getCountDownLatch(name: string): api.CountDownLatch {
-    return new Latch(this.#engine, checkName(name));
+    return new Latch(this.#engine, this.#factory.ownership, checkName(name));
   }
 
   getRedissonLock(name: string, options: api.OwnerOptions & { fenced?: boolean } = {}): api.Lock {
@@ -155,7 +199,7 @@ class Client extends QuorumClient implements api.LockClient {
         lockName: name,
       });
     }
-    return new SingleLock(this.#engine, redissonTarget(name, checked.fenced), this.#factory.owner(checked));
+    return this.#factory.lockOn(redissonTarget(name, checked.fenced), checked);
   }
 }
 

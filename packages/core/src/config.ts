@@ -91,6 +91,29 @@ export const schemas = {
   latch: z.strictObject({ ttlMs: duration(1).default(7 * 24 * 3_600_000) }),
   count: whole(1, MAX_COUNT),
   extension: duration(1),
+  close: z.strictObject({ waitMs: wait.waitMs }),
+  transfer: z.strictObject({ leaseMs: duration(10) }),
+  /** Stored format: tickets wait in job queues across deploys. */
+  ticket: z
+    .object({
+      format: z.literal(1),
+      name: z.string(),
+      multi: z.boolean(),
+      lead: whole(0, MAX_COUNT),
+      parts: z.array(
+        z.tuple([
+          z.enum(['lock', 'fair', 'read', 'write', 'semaphore', 'striped', 'simple', 'redisson']),
+          z.string(),
+          whole(0, MAX_COUNT),
+          z.string().regex(/^[\w-]+:\d+$/),
+          z.int().min(0),
+        ]),
+      ),
+      permits: whole(1, MAX_COUNT),
+      minHoldMs: duration(0),
+      label: call.label,
+    })
+    .refine(({ lead, parts }) => lead < parts.length),
   stripeKey: z.union([z.string(), z.number()], { error: 'must be a string or a finite number' }),
 };
 

@@ -1,8 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import type { Scope } from './ownership/scope.js';
 
-/** One for all clients, because on Node 20 each instance slows every promise of the process. */
-export const context = new AsyncLocalStorage<Scope | undefined>();
+/** One for all clients, because on Node 20 each instance slows every promise of the process. `ownership/` fills it. */
+export const context = new AsyncLocalStorage<object | undefined>();
 
 /** Shared timers and connections start here, or their callbacks would run as if inside some caller's lock. */
 export function outsideLocks<T>(fn: () => T): T {

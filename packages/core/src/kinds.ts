@@ -44,6 +44,16 @@ export interface Target {
   readonly retryMs?: number;
 }
 
+/** Whether holds on the two can re-enter each other, in one mode or another. */
+export function sameLock(a: Target, b: Target): boolean {
+  return a.key === b.key && a.kind.family === b.kind.family;
+}
+
+/** Equal for targets that are the same lock. */
+export function lockId({ key, kind }: Target): string {
+  return `${kind.family ?? kind.name} ${key}`;
+}
+
 export function redissonTarget(name: string, fenced: boolean): Target {
   // Redisson looks for the opening brace alone.
   const tagged = name.includes('{') ? name : `{${name}}`;

@@ -21,6 +21,8 @@ import { Wakeups } from './wakeups.js';
 import { Watchdog } from './watchdog.js';
 
 const MAX_PATIENCE_MS = 3000;
+/** After this long Redis drops a silent waiter by itself. */
+const QUEUE_LIFE_MS = 5000;
 
 /** For whom a lock is acquired. */
 export interface Applicant {
@@ -42,11 +44,13 @@ export class Engine<S extends Store = Store> implements StoreContext {
   readonly watchdogMs: number;
   /** How long a call that does not wait for a holder waits for a silent Redis. */
   readonly patienceMs: number;
-  /** `withLock` calls in progress. */
+  /** `withLock` callbacks that are running. */
   readonly callbacks = new Tally();
   /** Releases and queries in progress. */
   readonly work = new Tally();
   private closing: Promise<void> | undefined;
+  private drained: Promise<void> | undefined;
+  private stopDraining: (() => void) | undefined;
   isClosing = false;
   /** Until then, running callbacks may still query Redis. */
   isClosed = false;
@@ -66,23 +70,17 @@ export class Engine<S extends Store = Store> implements StoreContext {
     this.store = createStore(this);
   }
 
-  acquire(target: Target, terms: Terms, { owner, mayHold, holds }: Applicant, caller: Caller): Cancellable {
-    if (this.isClosing && !holds) throw closed(target.name);
+  /** Whether a call may start, or go on waiting. While the client closes, only those of running callbacks may. */
+  admits({ isInCallback }: Terms): boolean {
+    return !this.isClosing || (!this.isClosed && isInCallback?.() === true);
+  }
+
+  acquire(target: Target, terms: Terms, applicant: Applicant, caller: Caller): Cancellable {
+    const { mayHold, holds } = applicant;
+    if (holds ? this.isClosed : !this.admits(terms)) throw closed(target.name);
     terms.signal?.throwIfAborted();
     const { kind } = target;
-    const { label } = terms;
-    const claim: Claim = {
-      target,
-      id: this.identity.claimId(target, owner),
-      owner,
-      label,
-      info: kind.module === 'latch' ? '' : this.identity.info(target, terms.permits, label, owner),
-      // A holder that crashes must not cut minHoldMs short.
-      leaseMs: Math.max(terms.leaseMs, terms.minHoldMs),
-      intent: holds ? 'reenter' : terms.once ? 'try' : 'wait',
-      mayHold: mayHold === true,
-      votes: undefined,
-    };
+    const claim = this.claim(target, terms, applicant);
     const lane = this.lanes.open(target, terms.startedAt);
     const waiter = new Waiter(lane, claim, this.identity.serial, terms, caller);
     if (claim.intent === 'wait' && kind.module === 'lock') this.waiters.map.set(waiter.serial, waiter);
@@ -103,6 +101,33 @@ export class Engine<S extends Store = Store> implements StoreContext {
     });
   }
 
+  /** Moves a hold in Redis to a new claim with no owner, whose lease is that of `terms`, even if that is shorter. */
+  async move(target: Target, from: Pick<Claim, 'id' | 'votes'>, token: number, terms: Terms) {
+    const claim = this.claim(target, terms, {});
+    const sentAt = now();
+    let late = false;
+    const reply = await this.ask(target, (done, until) =>
+      this.store.move(from, claim, token, until, (answer) => (late ? this.withdraw(claim) : done(answer))),
+    );
+    late = true;
+    return { reply, claim, sentAt };
+  }
+
+  /** The lease of a claim that `move` has made. */
+  resume(claim: Claim, token: number, sentAt: number): Grant {
+    return new Grant(this, claim, { type: 'granted', token, reserved: 0, ownersToken: 0 }, sentAt);
+  }
+
+  /** Takes a claim out of Redis: its place in the queue, or a lease that nobody will use. */
+  withdraw(claim: Claim): void {
+    const { answer } = new Question(this, claim.target, () => undefined);
+    this.store.release(
+      claim,
+      { keepMs: 0, retryUntil: now() + Math.max(claim.leaseMs, QUEUE_LIFE_MS) },
+      answer,
+    );
+  }
+
   forget(waiter: Waiter): void {
     this.waiters.delete(waiter.serial);
   }
@@ -118,8 +143,30 @@ export class Engine<S extends Store = Store> implements StoreContext {
     return ours.size === 0 ? [] : this.grants().filter((grant) => ours.has(grant.claim.id));
   }
 
-  close(): Promise<void> {
-    return (this.closing ??= this.shutDown());
+  /** Running callbacks get `waitMs` to finish. */
+  close(waitMs?: number): Promise<void> {
+    this.closing ??= this.shutDown();
+    if (waitMs !== undefined && !this.isClosed) {
+      const deadline = this.watchdog.after(waitMs, () => this.stopDraining?.());
+      void this.drained?.then(() => this.watchdog.clear(deadline));
+    }
+    return this.closing;
+  }
+
+  private claim(target: Target, terms: Terms, { owner, mayHold, holds }: Applicant): Claim {
+    const { label } = terms;
+    return {
+      target,
+      id: this.identity.claimId(target, owner),
+      owner,
+      label,
+      info: target.kind.module === 'latch' ? '' : this.identity.info(target, terms.permits, label, owner),
+      // A holder that crashes must not cut minHoldMs short.
+      leaseMs: Math.max(terms.leaseMs, terms.minHoldMs),
+      intent: holds ? 'reenter' : terms.once ? 'try' : 'wait',
+      mayHold: mayHold === true,
+      votes: undefined,
+    };
   }
 
   private grants(): Grant[] {
@@ -142,10 +189,13 @@ export class Engine<S extends Store = Store> implements StoreContext {
     this.isClosing = true;
     this.watchdog.keepAlive(1);
     for (const alarm of this.watchdog.alarms()) alarm.interrupt?.();
-    await this.callbacks.idle();
+    await (this.drained = new Promise<void>((resolve) => {
+      this.stopDraining = resolve;
+      void this.callbacks.idle().then(resolve);
+    }));
     this.isClosed = true;
     for (const alarm of this.watchdog.alarms()) alarm.interrupt?.();
-    for (const grant of this.grants()) grant.lose(closed(grant.claim.target.name));
+    for (const grant of this.grants()) grant.lose(closed(grant.claim.target.name), 'closed');
     await this.work.idle();
     this.wakeups.close();
     this.store.close();

@@ -12,7 +12,14 @@ import type { Reply } from '../store/replies.js';
 
 /** What a wait comes to when the name stays busy. Not an error, because `tryLock` has no use for one. */
 export class Refusal {
-  constructor(readonly holder: () => WaiterInfo | undefined = () => undefined) {}
+  constructor(
+    readonly holder: () => WaiterInfo | undefined = () => undefined,
+    readonly advice = 'Wait longer, or try again later.',
+  ) {}
+
+  withAdvice(advice: string): Refusal {
+    return new Refusal(this.holder, advice);
+  }
 }
 
 export function closed(lockName?: string): LockClosedError {

@@ -97,7 +97,9 @@ export class Gate {
 
   open(): void {
     const { lane } = this;
-    const successor = (this.occupant = lane.engine.isClosing ? undefined : this.queue?.first);
+    this.occupant = undefined;
+    while (this.queue?.first && !lane.engine.admits(this.queue.first.terms)) this.queue.first.interrupt();
+    const successor = (this.occupant = this.queue?.first);
     if (!successor) return lane.disposeIfIdle();
     this.queue?.remove(successor);
     lane.contend(successor, now());

@@ -17,17 +17,12 @@ import type { Alarm } from './watchdog.js';
 const PASS_WINDOW_MS = 25;
 const MAX_RETRY_DELAY_MS = 250;
 
+/** Set where a lease did not just run out: Redis no longer had it, or the client closed. */
+export type LossCause = 'gone' | 'closed';
+
 /** A hold that rests on a grant. */
 export interface Tenant extends Link<Tenant> {
-  lose(error: LockError): void;
-}
-
-/** Another hold, without which a grant does not exclude. */
-export interface Support {
-  timeLeft(time: number): number;
-  extend(ms: number): Promise<void>;
-  /** The grant's present holder and its re-entries have all left. */
-  vacated(grant: Grant): void;
+  lose(error: LockError, cause?: LossCause): void;
 }
 
 /** One lease in Redis, shared by a hold and its re-entries. It renews itself, and tells them when it is lost. */
@@ -40,7 +35,6 @@ export class Grant implements Alarm {
   expiresAt: number;
   /** The lock stays taken until this time, even when released. */
   keepUntil = 0;
-  support: Support | undefined = undefined;
   /** The claim of the present holder, which is not the one that Redis granted once the grant has been passed on. */
   private occupant: Claim;
   private readonly tenants = new Chain<Tenant>();
@@ -51,6 +45,7 @@ export class Grant implements Alarm {
   /** No renewal starts before this time. */
   private renewAfter = 0;
   private unanswered = false;
+  private abandoned = false;
   /** It has been passed on, and Redis does not know. */
   private unstamped = false;
   private renewalError: Error | undefined = undefined;
@@ -74,6 +69,21 @@ export class Grant implements Alarm {
     return this.occupant.owner ?? this.occupant.id;
   }
 
+  get holdCount(): number {
+    return this.tenants.size;
+  }
+
+  /** The lock stays taken for `ms` from now, even when released. */
+  keepFor(ms: number): void {
+    this.keepUntil = Math.max(this.keepUntil, now() + ms);
+  }
+
+  /** Another process takes care of it: when its holds end here, Redis is not told. */
+  abandon(): void {
+    this.abandoned = true;
+    this.passes = 0;
+  }
+
   /** `renewMs` is the lease that the tenant needs kept up, or 0. */
   attach(tenant: Tenant, renewMs: number): void {
     this.tenants.push(tenant);
@@ -89,12 +99,9 @@ export class Grant implements Alarm {
   detach(tenant: Tenant, time: number, done?: Done): void {
     this.tenants.remove(tenant);
     if (this.tenants.size > 0) return done?.(OK);
-    const { support } = this;
-    this.support = undefined;
     if (this.ended || (this.passes > 0 && this.engine.lanes.gateOf(this.claim.target)?.pass(this, time)))
       done?.(OK);
     else this.release(time, done);
-    support?.vacated(this);
   }
 
   passTo({ claim, terms }: Waiter, time: number): boolean {
@@ -109,7 +116,7 @@ export class Grant implements Alarm {
   }
 
   /** Tells Redis who holds the grant now. Whoever learns that owner could re-enter with it, so the passing ends. */
-  stamp(): void {
+  revealOwner(): void {
     this.passes = 0;
     if (!this.unstamped || this.ended) return;
     this.unstamped = false;
@@ -151,17 +158,17 @@ export class Grant implements Alarm {
     return !this.ended;
   }
 
-  lose(error: LockError): void {
+  lose(error: LockError, cause?: LossCause): void {
     if (this.ended) return;
     this.ended = error;
-    for (const tenant of this.tenants.toArray()) tenant.lose(error);
+    for (const tenant of this.tenants.toArray()) tenant.lose(error, cause);
     // Even a lost grant may linger, on a minority of nodes or through a renewal that lands late.
     this.release(now());
   }
 
   ring(time: number): void {
     if (!this.isValid(time)) return;
-    if (time >= this.stampAt) this.stamp();
+    if (time >= this.stampAt) this.revealOwner();
     if (time >= this.renewAt) this.renew(time);
     this.schedule();
   }
@@ -214,13 +221,17 @@ export class Grant implements Alarm {
 
   private checkGone(reply: Reply): void {
     if (!this.ended && (reply.type === 'gone' || reply.type === 'conflict'))
-      this.lose(vanished(this.claim.target.name));
+      this.lose(vanished(this.claim.target.name), 'gone');
   }
 
   release(time: number, done?: Done): void {
     const { claim, engine } = this;
     this.ended ||= true;
     engine.watchdog.clear(this);
+    if (this.abandoned) {
+      engine.lanes.vacate(this)?.(OK);
+      return done?.(OK);
+    }
     const keepMs = Math.max(Math.ceil(this.keepUntil - time), 0);
     const question = new Question(
       engine,

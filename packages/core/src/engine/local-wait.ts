@@ -22,7 +22,7 @@ export function waitLocally<T>(
 ): Promise<T | Refusal> {
   return new Promise((resolve, reject) => {
     const { signal, waitMs, startedAt } = terms;
-    const limit = new Limit(engine, signal, () => resolve(new Refusal()), reject, nested ? undefined : name);
+    const limit = new Limit(engine, terms, () => resolve(new Refusal()), reject, nested ? undefined : name);
     engine.watchdog.set(limit, waitMs > 0 ? startedAt + waitMs : Infinity);
     if (signal) watchSignal(signal, limit);
     if (signal?.aborted) limit.cancel(signal.reason);
@@ -52,7 +52,7 @@ class Limit implements Alarm, Cancellable {
 
   constructor(
     private readonly engine: Engine,
-    private readonly signal: AbortSignal | undefined,
+    private readonly terms: Terms,
     private readonly onDeadline: () => void,
     private readonly reject: (reason: unknown) => void,
     private readonly closableName: string | undefined,
@@ -62,7 +62,7 @@ class Limit implements Alarm, Cancellable {
   end(): boolean {
     if (this.ended) return false;
     this.engine.watchdog.clear(this);
-    if (this.signal) unwatchSignal(this.signal, this);
+    if (this.terms.signal) unwatchSignal(this.terms.signal, this);
     return (this.ended = true);
   }
 
@@ -75,6 +75,7 @@ class Limit implements Alarm, Cancellable {
   }
 
   interrupt(): void {
-    if (this.closableName !== undefined) this.cancel(closed(this.closableName));
+    if (this.closableName !== undefined && !this.engine.admits(this.terms))
+      this.cancel(closed(this.closableName));
   }
 }

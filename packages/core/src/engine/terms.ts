@@ -16,12 +16,15 @@ export interface Terms {
   readonly minHoldMs: number;
   readonly label: string | undefined;
   readonly permits: number;
+  /** Whether the call is part of a running callback, which `close()` lets finish. */
+  readonly isInCallback: (() => boolean) | undefined;
 }
 
 export function toTerms(
   options: SemaphoreLockOptions | undefined,
   waitMs: number,
   watchdogMs: number,
+  isInCallback?: () => boolean,
 ): Terms {
   return {
     startedAt: now(),
@@ -34,6 +37,7 @@ export function toTerms(
     minHoldMs: options?.minHoldMs ?? 0,
     label: options?.label,
     permits: options?.permits ?? 1,
+    isInCallback,
   };
 }
 

@@ -7,7 +7,6 @@ import { now, recently, usable } from './clock.js';
 import { closed, Refusal, toLockError, unavailable } from './failures.js';
 import { Grant } from './grant.js';
 import type { Lane } from './lane.js';
-import { Question } from './question.js';
 import type { Terms } from './terms.js';
 import type { Alarm } from './watchdog.js';
 
@@ -16,8 +15,6 @@ const MAX_SPLITS = 5;
 const SPLIT_JITTER_MS = 4;
 /** How far past its deadline a short wait may go to hear whether the lock is busy or Redis is silent. */
 const OVERTIME_MS = 25;
-/** After this long Redis drops a silent waiter by itself. */
-const QUEUE_LIFE_MS = 5000;
 
 export interface Caller {
   /** With no grant, a latch has opened. */
@@ -182,8 +179,8 @@ export class Waiter implements Alarm, Link<Waiter>, Cancellable {
   }
 
   interrupt(): void {
-    // A re-entry belongs to a callback, which is allowed to finish.
-    if (this.claim.intent !== 'reenter' || this.lane.engine.isClosed)
+    const { engine } = this.lane;
+    if (this.claim.intent === 'reenter' ? engine.isClosed : !engine.admits(this.terms))
       this.cancel(closed(this.claim.target.name));
   }
 
@@ -196,17 +193,8 @@ export class Waiter implements Alarm, Link<Waiter>, Cancellable {
     return this.leave();
   }
 
-  /** Takes the claim out of Redis: its place in the queue, or a grant that lands too late. */
   private withdraw(): void {
-    const { claim } = this;
-    const { engine } = this.lane;
-    if (claim.target.kind.module === 'latch') return;
-    const { answer } = new Question(engine, claim.target, () => undefined);
-    engine.store.release(
-      claim,
-      { keepMs: 0, retryUntil: now() + Math.max(claim.leaseMs, QUEUE_LIFE_MS) },
-      answer,
-    );
+    if (this.claim.target.kind.module !== 'latch') this.lane.engine.withdraw(this.claim);
   }
 
   private leave(): Caller | undefined {

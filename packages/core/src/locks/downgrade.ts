@@ -1,19 +1,22 @@
 import { now } from '../engine/clock.js';
+import type { Engine } from '../engine/engine.js';
 import type { Grant } from '../engine/grant.js';
 import { toTerms } from '../engine/terms.js';
 import { LockLostError } from '../errors.js';
 import { KINDS } from '../kinds.js';
-import type { SingleHold } from './single-hold.js';
+import type { Hold } from './hold.js';
 
-/** The read grant is taken before the write grant is released, so no writer can come between them. */
-export function downgrade(hold: SingleHold): Promise<unknown> {
-  const { engine, grant: writing, label } = hold;
+/** The read lease is taken before the write lease is released, so no writer can come between them. */
+export async function downgrade(engine: Engine, hold: Hold, label: string | undefined): Promise<void> {
+  hold.assertHeld();
+  if (hold.target.kind.shared) return;
+  const writing = hold.lease;
   const leaseMs = Math.max(Math.ceil(writing.expiresAt - now()), hold.renews ? engine.watchdogMs : 0);
   const terms = toTerms({ leaseMs, label }, 0, engine.watchdogMs);
-  return new Promise((resolve, reject: (error: unknown) => void) => {
+  await new Promise((resolve, reject: (error: unknown) => void) => {
     const granted = (grant: Grant | undefined): void => {
       const reading = grant as Grant;
-      if (hold.isHeld() && hold.grant === writing) hold.moveTo(reading, resolve);
+      if (hold.isHeld() && hold.lease === writing) hold.moveTo(reading, resolve);
       else reading.release(now(), resolve);
     };
     const failed = (error: unknown): void => {
@@ -28,4 +31,5 @@ export function downgrade(hold: SingleHold): Promise<unknown> {
       { granted, refused: resolve, failed },
     );
   });
+  hold.assertHeld();
 }

@@ -6,17 +6,21 @@ import { LockTimeoutError } from '../errors.js';
 import { KINDS, type Target } from '../kinds.js';
 import type { ServerStore } from '../store/server-store.js';
 import type { Done } from '../store/store.js';
-import { query } from './queries.js';
+import type { Services } from './call.js';
+import { query } from './inspect.js';
 
 export class Latch implements CountDownLatch {
   readonly #engine: Engine<ServerStore>;
   readonly #target: Target;
+  readonly #ownership: Services['ownership'];
 
   constructor(
     engine: Engine<ServerStore>,
+    ownership: Services['ownership'],
     readonly name: string,
   ) {
     this.#engine = engine;
+    this.#ownership = ownership;
     this.#target = {
       name,
       key: engine.keys.lock(name),
@@ -30,7 +34,7 @@ export class Latch implements CountDownLatch {
     const { ttlMs } = parse(schemas.latch, options, 'The options', this.name);
     const { store, identity } = this.#engine;
     return (
-      (await this.value((done, until) =>
+      (await this.#value((done, until) =>
         store.setLatch(this.#target, identity.nextId(), checked, ttlMs, until, done),
       )) === 1
     );
@@ -38,11 +42,11 @@ export class Latch implements CountDownLatch {
 
   countDown(): Promise<number> {
     const { store, identity } = this.#engine;
-    return this.value((done, until) => store.countDown(this.#target, identity.nextId(), until, done));
+    return this.#value((done, until) => store.countDown(this.#target, identity.nextId(), until, done));
   }
 
   getCount(): Promise<number> {
-    return this.value((done, until) => this.#engine.store.latchCount(this.#target, until, done));
+    return this.#value((done, until) => this.#engine.store.latchCount(this.#target, until, done));
   }
 
   async wait(options: WaitOptions = {}): Promise<void> {
@@ -51,6 +55,7 @@ export class Latch implements CountDownLatch {
       parse(schemas.wait, options, 'The options', this.name),
       Infinity,
       engine.watchdogMs,
+      this.#ownership.callbackAround(),
     );
     await new Promise((granted, failed) => {
       const refused = (): void => {
@@ -72,11 +77,11 @@ export class Latch implements CountDownLatch {
     );
     return (
       round.type === 'busy' &&
-      (await this.value((done, until) => store.deleteLatch(this.#target, round.holder, until, done))) === 1
+      (await this.#value((done, until) => store.deleteLatch(this.#target, round.holder, until, done))) === 1
     );
   }
 
-  private async value(send: (done: Done, retryUntil: number) => void): Promise<number> {
+  async #value(send: (done: Done, retryUntil: number) => void): Promise<number> {
     const reply = await query(this.#engine, this.#target, send);
     return reply.type === 'ok' ? reply.value : 0;
   }

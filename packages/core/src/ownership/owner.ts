@@ -1,82 +1,95 @@
-import type { Engine } from '../engine/engine.js';
-import type { Target } from '../kinds.js';
-import type { HoldTracker } from '../locks/base-hold.js';
-import type { SingleHold } from '../locks/single-hold.js';
-import { Turn } from './turn.js';
+import { lockId, type Target } from '../kinds.js';
+import { BranchMutex } from './branch-mutex.js';
+import type { Held } from './held.js';
 
-/** The holds and turns of named owners, by owner and key. An entry lasts only as long as they do. */
-export class OwnerTable {
-  readonly holds = new Map<string, SingleHold[]>();
-  readonly turns = new Map<string, Turn>();
-  /** How many `withLock` branches are waiting for a read lock. */
-  readonly readers = new Map<string, number>();
+/** What one owner has of one lock. The lists are oldest first. */
+interface Usage<H> {
+  /** Taken by `lock()`. */
+  manual: H[];
+  /** Taken by `withLock`. */
+  scoped: H[];
+  /** Shared by the outermost `withLock` branches that exclude. */
+  mutex: BranchMutex | undefined;
+  /** How many `withLock` branches are waiting to read. */
+  readers: number;
 }
 
-/** A logical thread: one `asOwner` call, or an `owner` string. */
-export class Owner implements HoldTracker<SingleHold> {
-  /** Other processes may use an `owner` string too, so Redis counts its holds. */
-  readonly portable: boolean;
-  private readonly table: OwnerTable;
+export type OwnerTable<H> = Map<string, Usage<H>>;
 
+const NONE: readonly never[] = [];
+
+/** A logical thread: one `asOwner` call, or an `owner` string. */
+export class Owner<H extends Held> {
+  /** It is an `owner` string. Other processes may use that too, so Redis counts its holds. */
+  readonly portable: boolean;
+  readonly #table: OwnerTable<H>;
+
+  /** All `Owner` objects for `owner` strings share their client's table. */
   constructor(
-    readonly engine: Engine,
     readonly id: string,
-    sharedTable?: OwnerTable,
+    sharedTable?: OwnerTable<H>,
   ) {
     this.portable = sharedTable !== undefined;
-    this.table = sharedTable ?? new OwnerTable();
+    this.#table = sharedTable ?? new Map<string, Usage<H>>();
   }
 
-  /** Oldest first. */
-  holdsOn(target: Target): SingleHold[] {
-    return this.table.holds.get(this.slot(target))?.filter((hold) => hold.isOn(target)) ?? [];
+  /** May include lost holds, so that their `unlock()` reports the loss. */
+  manualHolds(target: Target): readonly H[] {
+    const usage = this.#table.get(this.#keyOf(target));
+    while (usage?.manual.at(-1)?.unlocked) usage.manual.pop();
+    return usage?.manual ?? NONE;
   }
 
-  track(hold: SingleHold): void {
-    const slot = this.slot(hold.target);
-    const holds = this.table.holds.get(slot);
-    if (holds) holds.push(hold);
-    else this.table.holds.set(slot, [hold]);
-    hold.thread = this;
+  scopedHolds(target: Target): readonly H[] {
+    return this.#table.get(this.#keyOf(target))?.scoped ?? NONE;
   }
 
-  /** A portable owner's hold may have been unlocked by another process, in which case no unlock will come here. */
-  lost(hold: SingleHold): void {
-    if (this.portable || hold.scoped) this.unlocked(hold);
+  add(hold: H, manual: boolean): void {
+    const { target } = hold;
+    this.#update(target, (usage) => (manual ? usage.manual : usage.scoped).push(hold));
+    hold.onEnd(() => {
+      // Another process may have unlocked a portable owner's hold, and then no unlock will come here.
+      if (manual && !hold.unlocked && !this.portable) return;
+      this.#update(target, (usage) => {
+        const holds = manual ? usage.manual : usage.scoped;
+        holds.splice(holds.lastIndexOf(hold), 1);
+      });
+    });
   }
 
-  unlocked(hold: SingleHold): void {
-    const slot = this.slot(hold.target);
-    const holds = this.table.holds.get(slot) ?? [];
-    const index = holds.lastIndexOf(hold);
-    if (index >= 0) holds.splice(index, 1);
-    if (holds.length === 0) this.table.holds.delete(slot);
+  /** The caller must leave it. */
+  joinMutex(target: Target): BranchMutex {
+    const forget = (): void => this.#update(target, (usage) => (usage.mutex = undefined));
+    return this.#update(
+      target,
+      (usage) => (usage.mutex = usage.mutex?.join() ?? new BranchMutex().onIdle(forget)),
+    );
   }
 
-  /** The turn that this owner's outermost `withLock` branches share. The caller must leave it. */
-  turnOn(target: Target): Turn {
-    const slot = this.slot(target);
-    const turn = this.table.turns.get(slot)?.join() ?? new Turn(() => this.table.turns.delete(slot));
-    this.table.turns.set(slot, turn);
-    return turn;
+  countReader(target: Target, step: 1 | -1): void {
+    this.#update(target, (usage) => (usage.readers += step));
   }
 
   /** Whether another `withLock` branch is at the other side of a read-write lock. */
   isUsingOtherSide(target: Target): boolean {
-    return target.kind.shared
-      ? this.table.turns.has(this.slot(target))
-      : this.table.readers.has(this.slot(target)) ||
-          this.holdsOn(target).some((hold) => hold.kind === 'read');
+    const usage = this.#table.get(this.#keyOf(target));
+    if (!usage) return false;
+    if (target.kind.shared) return usage.mutex !== undefined;
+    return usage.readers > 0 || usage.scoped.some((hold) => hold.target.kind.shared);
   }
 
-  countReader(target: Target, step: 1 | -1): void {
-    const slot = this.slot(target);
-    const count = (this.table.readers.get(slot) ?? 0) + step;
-    if (count > 0) this.table.readers.set(slot, count);
-    else this.table.readers.delete(slot);
+  /** An entry lasts only as long as it is in use. */
+  #update<T>(target: Target, change: (usage: Usage<H>) => T): T {
+    const key = this.#keyOf(target);
+    const usage = this.#table.get(key) ?? { manual: [], scoped: [], mutex: undefined, readers: 0 };
+    const result = change(usage);
+    if (usage.mutex || usage.manual.length + usage.scoped.length + usage.readers > 0)
+      this.#table.set(key, usage);
+    else this.#table.delete(key);
+    return result;
   }
 
-  private slot({ key }: Target): string {
-    return this.portable ? `${this.id.length} ${this.id}${key}` : key;
+  #keyOf(target: Target): string {
+    return this.portable ? `${this.id.length} ${this.id}${lockId(target)}` : lockId(target);
   }
 }

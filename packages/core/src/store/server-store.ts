@@ -54,6 +54,23 @@ export class ServerStore implements Store {
     this.send(target, `lock.stamp ${token} ${reserve}  ${info}`, id, LEDGER, 0, done);
   }
 
+  move(
+    from: Pick<Claim, 'id'>,
+    { target, id, leaseMs, info }: Claim,
+    token: number,
+    retryUntil: number,
+    done: Done,
+  ): void {
+    this.send(
+      target,
+      `${target.kind.module}.move ${leaseMs} ${token}  ${info}`,
+      `${id} ${from.id}`,
+      CONFIRM,
+      retryUntil,
+      done,
+    );
+  }
+
   release(
     { target, id }: Pick<Claim, 'target' | 'id'>,
     { keepMs, retryUntil, forced }: Release,

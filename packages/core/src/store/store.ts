@@ -22,6 +22,8 @@ export interface Store {
   renew(claim: Claim, leaseMs: number, retryUntil: number, done: Done): void;
   /** Stores the claim's present info, and `token`. */
   stamp(claim: Claim, token: number, reserve: number, done: Done): void;
+  /** Gives the hold that `from` names to `claim`, with that claim's lease and `token`. */
+  move(from: Pick<Claim, 'id' | 'votes'>, claim: Claim, token: number, retryUntil: number, done: Done): void;
   /** Ends a hold or a wait. */
   release(claim: Pick<Claim, 'target' | 'id' | 'votes'>, release: Release, done: Done): void;
   inspect(target: Target, retryUntil: number, done: Done): void;

@@ -5,7 +5,7 @@ import {
   LockNotHeldError,
   LockTimeoutError,
 } from 'redlatch';
-import { aborted, failureOf, gate, section, times, waitFor } from '../support/index.js';
+import { aborted, failureOf, gate, section, sleep, times, waitFor } from '../support/index.js';
 import { contract } from './kinds.js';
 
 const exclusive = { needs: ['exclusive' as const] };
@@ -135,9 +135,9 @@ contract(
   'a branch that waits for its turn keeps its deadline and can be cancelled',
   async (t) => {
     const lock = await t.lock();
-    await lock.withLock(async () => {
+    await lock.withLock(async (hold) => {
       const [entered, finish] = [gate(), gate()];
-      const first = lock.withLock(() => (entered.open(), finish.opened));
+      const first = hold.reenter(() => (entered.open(), finish.opened));
       await entered.opened;
       expect(await lock.tryLock()).toBeNull();
       await expect(lock.withLock(() => {}, { waitMs: 30 })).rejects.toThrow(LockTimeoutError);
@@ -171,8 +171,8 @@ contract(
   async (t) => {
     const lock = await t.lock();
     const [entered, finish] = [gate(), gate()];
-    const { detached } = await lock.withLock(async () => {
-      const detached = lock.withLock(() => (entered.open(), finish.opened));
+    const { detached } = await lock.withLock(async (hold) => {
+      const detached = hold.reenter(() => (entered.open(), finish.opened));
       await entered.opened;
       return { detached };
     });
@@ -309,13 +309,13 @@ contract(
   exclusive,
 );
 
-// 4. lock.unlock() never guesses.
+// 4. lock.unlock() knows its caller.
 
-contract('lock.unlock() releases the hold taken through that object, and no other', async (t) => {
+contract('another flow may unlock through the object that locked, and through no other', async (t) => {
   const locks = await t.client();
   const [lock, twin] = [t.lockOf(locks), t.lockOf(locks)];
   await expect(lock.unlock()).rejects.toThrow(LockNotHeldError);
-  await lock.lock();
+  await locks.detached(() => lock.lock());
   expect([await lock.isHeldByCurrentOwner(), await lock.getHoldCount()]).toEqual([true, 1]);
   expect([await twin.isHeldByCurrentOwner(), await twin.getHoldCount()]).toEqual([false, 0]);
   await expect(twin.unlock()).rejects.toThrow(LockNotHeldError);
@@ -351,7 +351,8 @@ contract("lock.unlock() from outside does not end a callback's hold", async (t) 
 contract(
   'a caller that failed to acquire cannot unlock the holder in its finally block',
   async (t) => {
-    const lock = await t.lock();
+    const locks = await t.client();
+    const lock = t.lockOf(locks);
     const attempts = [
       () => lock.tryLock(),
       () => failureOf(lock.lock({ waitMs: 20 })),
@@ -359,21 +360,65 @@ contract(
       () => failureOf(lock.lock({ waitMs: -1 })),
     ];
     for (const fail of attempts) {
-      const hold = await lock.lock();
-      await fail();
-      await expect(lock.isHeldByCurrentOwner()).rejects.toThrow(AmbiguousOwnerError);
+      await lock.lock();
+      await locks.detached(async () => {
+        await fail();
+        expect(await lock.isHeldByCurrentOwner()).toBe(false);
+        await expect(lock.unlock()).rejects.toThrow(LockNotHeldError);
+      });
+      expect(await t.isFree()).toBe(false);
+      await lock.unlock();
+      expect(await t.isFree()).toBe(true);
+    }
+  },
+  exclusive,
+);
+
+contract(
+  'where the caller cannot be told, one unlock() fails and the next ones work',
+  async (t) => {
+    const lock = await t.lock();
+    const tryLockLater = async () => {
+      await sleep(0);
+      return lock.tryLock();
+    };
+    for (let round = 0; round < 2; round++) {
+      expect([await tryLockLater(), await tryLockLater()].map(Boolean)).toEqual([true, false]);
       const error = await failureOf(lock.unlock());
       expect(error).toMatchObject({ name: 'AmbiguousOwnerError', code: 'LOCK_AMBIGUOUS_OWNER' });
       expect(error.message).toContain('hold.unlock()');
       expect(await t.isFree()).toBe(false);
-      await hold.unlock();
+      await lock.unlock();
+      await tryLockLater();
+      await lock.unlock();
+      expect(await t.isFree()).toBe(true);
     }
-    await lock.lock();
-    await lock.unlock();
-    expect(await t.isFree()).toBe(true);
   },
   exclusive,
 );
+
+contract('the caller of a retry loop unlocks the hold that a later attempt got', async (t) => {
+  const locks = await t.client();
+  const held = await (await t.rival()).lock();
+  const retry = async () => {
+    while (!(await t.lockOf(locks).tryLock())) await held.unlock();
+  };
+  await retry();
+  expect(await t.lockOf(locks).isHeldByCurrentOwner()).toBe(true);
+  await t.lockOf(locks).unlock();
+  expect(await t.isFree()).toBe(true);
+});
+
+contract('a guarded unlock after an early one leaves the next holder on that object alone', async (t) => {
+  const locks = await t.client();
+  const lock = t.lockOf(locks);
+  await lock.lock();
+  await lock.unlock();
+  const next = await locks.detached(() => lock.lock());
+  expect(await lock.isHeldByCurrentOwner()).toBe(false);
+  await expect(lock.unlock()).rejects.toThrow(LockNotHeldError);
+  expect(next.remainingMs).toBeGreaterThan(0);
+});
 
 contract(
   'after an ambiguous unlock the hold runs out instead of being renewed for ever',
@@ -389,12 +434,11 @@ contract(
 );
 
 contract("a lost holder's late lock.unlock() does not free its successor on the same object", async (t) => {
-  const lock = await t.lock();
+  const locks = await t.client();
+  const lock = t.lockOf(locks);
   await aborted((await lock.lock({ leaseMs: 300 })).signal);
-  const successor = await lock.lock();
-  const error = await failureOf(lock.unlock());
-  expect(['LockLostError', 'AmbiguousOwnerError']).toContain(error.name);
-  expect(error.message).toContain('hold.unlock()');
+  const successor = await locks.detached(() => lock.lock());
+  await expect(lock.unlock()).rejects.toThrow(LockLostError);
   expect(await t.isFree()).toBe(false);
   await successor.unlock();
 });

@@ -12,11 +12,14 @@ export function gate(): { opened: Promise<void>; open: () => void } {
 
 /** Resolves to what `promise` rejects with, and fails if it resolves. */
 export function failureOf(promise: Promise<unknown>): Promise<Error> {
-  const failure = promise.then(
-    () => Promise.reject(new Error('Expected a rejection, but the call succeeded')),
+  const failure: Promise<Error> = promise.then(
+    () => {
+      // Only now, because a second listener would hide from Redlatch who awaits the call.
+      failure.catch(() => {});
+      throw new Error('Expected a rejection, but the call succeeded');
+    },
     (error: Error) => error,
   );
-  failure.catch(() => {});
   return failure;
 }
 

@@ -150,6 +150,15 @@ export class QuorumStore implements Store, Quorum {
     );
   }
 
+  move(from: Pick<Claim, 'id' | 'votes'>, claim: Claim, token: number, retryUntil: number, done: Done): void {
+    if (from.votes) from.votes.released = true;
+    const everyNode = this.voters.reduce((bits, { bit }) => bits | bit, 0);
+    claim.votes = { rank: token, asked: everyNode, released: false, freed: 0, token };
+    const ask = (voter: Voter, answer: Done): undefined =>
+      void voter.store.move(from, claim, token, retryUntil, answer);
+    canvass(this, { ask, decide: (replies) => judgeHeld(this, replies) }, done);
+  }
+
   release(claim: Pick<Claim, 'target' | 'id' | 'votes'>, release: Release, done: Done): void {
     const { votes } = claim;
     if (votes) votes.released = true;

@@ -1,18 +1,45 @@
 import { now } from '../engine/clock.js';
-import type { Applicant, Engine } from '../engine/engine.js';
+import type { Applicant } from '../engine/engine.js';
 import { Refusal } from '../engine/failures.js';
 import { hasLimits, type Terms } from '../engine/terms.js';
 import { LockUnavailableError } from '../errors.js';
-import type { SingleHold } from './single-hold.js';
-import type { SingleLock } from './single-lock.js';
+import type { Target } from '../kinds.js';
+import { acquireName, begin } from './acquire.js';
+import type { Call, Outcome, Services, Subject } from './call.js';
+import { Hold } from './hold.js';
 
 const FIRST_PATIENCE_MS = 100;
 const MAX_LEAP_MS = 5000;
 /** A deadline that falls this soon after Redis last answered says that the names were busy, not that Redis is gone. */
 const RECENT_MS = 1000;
 
-/** A name that could not be had. */
-interface Obstacle {
+/** All of several names or none. */
+export class SeveralNames implements Subject {
+  readonly name: string;
+  readonly kind = 'multi';
+  readonly targets: readonly Target[];
+  /** Where the name that was given first stands among `targets`. */
+  readonly #lead: number;
+
+  constructor(names: readonly string[], targetOf: (name: string) => Target) {
+    const distinct = [...new Set(names)];
+    const sorted = distinct.toSorted();
+    this.name = distinct.join(', ');
+    this.targets = sorted.map(targetOf);
+    this.#lead = sorted.indexOf(distinct[0] as string);
+  }
+
+  async acquire(services: Services, call: Call): Promise<Outcome> {
+    const holds = await new AcquireAll(services, this.targets, call).run();
+    if (holds instanceof Refusal) return holds;
+    Hold.tie(holds);
+    if (hasLimits(call.terms))
+      await Promise.all(holds.map((hold) => begin(services.engine, hold, call.terms)));
+    return holds[this.#lead] as Hold;
+  }
+}
+
+interface BusyName {
   readonly index: number;
   readonly refusal: Refusal;
 }
@@ -23,73 +50,83 @@ interface Obstacle {
  * of all when one keeps it waiting, since that one's holder may be waiting for a name held here; and it is twice as
  * patient the next time, so that it cannot starve.
  */
-export class Gathering {
-  private readonly holds: (SingleHold | undefined)[] = [];
+class AcquireAll {
+  private readonly holds: (Hold | undefined)[] = [];
   private terms: Terms;
   private readonly applicant: Applicant;
-  private obstacle: Obstacle | undefined;
+  private busy: BusyName | undefined;
 
   constructor(
-    private readonly engine: Engine,
-    private readonly locks: readonly SingleLock[],
-    terms: Terms,
-    private readonly scoped: boolean,
+    private readonly services: Services,
+    private readonly targets: readonly Target[],
+    private readonly call: Call,
   ) {
+    const { terms } = call;
     // The call's own lease and limits start once all names are held.
     this.terms = hasLimits(terms) ? { ...terms, renews: true, maxHoldMs: Infinity, minHoldMs: 0 } : terms;
-    this.applicant = { owner: engine.identity.nextId() };
+    this.applicant = { owner: services.engine.identity.nextId() };
   }
 
-  async run(): Promise<SingleHold[] | Refusal> {
+  async run(): Promise<Hold[] | Refusal> {
     try {
       await this.tryAll();
       for (let patienceMs = FIRST_PATIENCE_MS; !this.isComplete(); patienceMs *= 2) {
         // With the first name busy, the sorted queue starts by waiting with nothing held anyway.
-        const index = this.holds[0] ? (this.obstacle?.index ?? 0) : 0;
+        const index = this.holds[0] ? (this.busy?.index ?? 0) : 0;
         if (this.holds.some((hold) => hold?.loss)) this.lengthenLease();
-        this.letGo();
-        if (this.terms.once || this.isOverdue()) return this.obstacle?.refusal ?? new Refusal();
+        this.releaseAll();
+        if (this.terms.once || this.isOverdue()) return this.busy?.refusal ?? new Refusal();
         if (index > 0) {
-          if (!(await this.take(index, this.terms))) return (this.obstacle as Obstacle).refusal;
+          if (!(await this.take(index, this.terms))) return (this.busy as BusyName).refusal;
           await this.tryAll();
           if (this.isComplete()) break;
-          this.letGo();
+          this.releaseAll();
         }
         // Where one trip through a queue takes seconds, doubling alone would take many rounds to get there.
         patienceMs = Math.max(patienceMs, Math.min(now() - this.terms.startedAt, MAX_LEAP_MS));
         await this.takeInOrder(patienceMs * (1 + Math.random()));
       }
-      return this.holds as SingleHold[];
+      return this.holds as Hold[];
     } catch (error) {
-      this.letGo();
-      const heard = this.locks.every(({ target }) => now() - this.engine.store.heardAt(target) < RECENT_MS);
-      if (error instanceof LockUnavailableError && this.obstacle && this.isOverdue() && heard)
-        return this.obstacle.refusal;
+      this.releaseAll();
+      const heard = this.targets.every(
+        (target) => now() - this.services.engine.store.heardAt(target) < RECENT_MS,
+      );
+      if (error instanceof LockUnavailableError && this.busy && this.isOverdue() && heard)
+        return this.busy.refusal;
       throw error;
     }
   }
 
   private isComplete(): boolean {
-    return this.locks.every((_, index) => this.holds[index]?.isHeld());
+    return this.targets.every((_, index) => this.holds[index]?.isHeld());
   }
 
   /** A short fixed lease may be too short to keep up while waiting for the other names. */
   private lengthenLease(): void {
     const { leaseMs } = this.terms;
-    this.terms = { ...this.terms, leaseMs: Math.max(leaseMs, Math.min(8 * leaseMs, this.engine.watchdogMs)) };
+    this.terms = {
+      ...this.terms,
+      leaseMs: Math.max(leaseMs, Math.min(8 * leaseMs, this.services.engine.watchdogMs)),
+    };
   }
 
   private isOverdue(): boolean {
     return now() >= this.terms.startedAt + this.terms.waitMs;
   }
 
-  private letGo(): void {
+  private releaseAll(): void {
     for (const hold of this.holds.splice(0)) hold?.discard();
   }
 
   private take(index: number, terms: Terms, failed?: (error: unknown) => false): Promise<boolean> {
-    return (this.locks[index] as SingleLock).acquire(terms, this.scoped, this.applicant).then((outcome) => {
-      if (outcome instanceof Refusal) this.obstacle = { index, refusal: outcome };
+    return acquireName(
+      this.services,
+      this.targets[index] as Target,
+      { ...this.call, terms },
+      this.applicant,
+    ).then((outcome) => {
+      if (outcome instanceof Refusal) this.busy = { index, refusal: outcome };
       else this.holds[index] = outcome;
       return !(outcome instanceof Refusal);
     }, failed);
@@ -103,7 +140,7 @@ export class Gathering {
       return false;
     };
     // Every attempt is seen to its end, so that no hold is left behind.
-    const attempts = this.locks.map((_, index) =>
+    const attempts = this.targets.map((_, index) =>
       this.holds[index] ? undefined : this.take(index, once, failed),
     );
     for (const attempt of attempts) await attempt;
@@ -113,7 +150,7 @@ export class Gathering {
   /** Stops at the first name that stays busy. */
   private async takeInOrder(patienceMs: number): Promise<void> {
     const { terms } = this;
-    for (const index of this.locks.keys()) {
+    for (const index of this.targets.keys()) {
       const startedAt = now();
       const limited = index > 0 && startedAt + patienceMs < terms.startedAt + terms.waitMs;
       try {
@@ -121,7 +158,7 @@ export class Gathering {
       } catch (error) {
         if (!limited || !(error instanceof LockUnavailableError)) throw error;
         // The wait that follows rides the outage out on the call's own terms.
-        this.obstacle = { index, refusal: new Refusal() };
+        this.busy = { index, refusal: new Refusal() };
         return;
       }
     }

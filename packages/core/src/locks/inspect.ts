@@ -5,7 +5,7 @@ import { describeLocal } from '../engine/grant.js';
 import { waitLocally } from '../engine/local-wait.js';
 import { toTerms } from '../engine/terms.js';
 import { LockConflictError } from '../errors.js';
-import { KINDS, type Target } from '../kinds.js';
+import { KINDS, sameMode, type Target } from '../kinds.js';
 import { matches } from '../store/keys.js';
 import type { Entry, Reply, State } from '../store/replies.js';
 import { toError } from '../store/runner.js';
@@ -30,8 +30,8 @@ export function targetOf(engine: Engine, name: string): Target {
   return { name, kind: KINDS.lock, key: engine.keys.lock(name) };
 }
 
-export async function readState(engine: Engine, target: Target): Promise<State> {
-  engine.lanes.holderOf(target)?.stamp();
+async function readState(engine: Engine, target: Target): Promise<State> {
+  engine.lanes.holderOf(target)?.revealOwner();
   return (await query(engine, target, (done, retryUntil) =>
     engine.store.inspect(target, retryUntil, done),
   )) as State;
@@ -67,13 +67,24 @@ export async function inspectLock(engine: Engine, target: Target): Promise<LockI
   return latchCount > 0 ? { ...info, kind: 'latch', count: latchCount } : info;
 }
 
-/** Removes holds by id, so that a resend cannot hit whoever holds the lock next. Returns whether any was there. */
-export async function removeHolds(
+export async function inspectLocks(
   engine: Engine,
-  target: Target,
-  ids: string[],
-  forced?: true,
-): Promise<boolean> {
+  name: string,
+  targets: readonly Target[],
+): Promise<LockInfo> {
+  const infos = await Promise.all(targets.map((target) => inspectLock(engine, target)));
+  if (infos.length === 1) return infos[0] as LockInfo;
+  return {
+    name,
+    kind: infos.find((info) => info.kind)?.kind,
+    holders: infos.flatMap((info) => info.holders),
+    waiters: infos.flatMap((info) => info.waiters).slice(0, MAX_WAITERS),
+    waiterCount: infos.reduce((total, info) => total + info.waiterCount, 0),
+  };
+}
+
+/** Removes holds by id, so that a resend cannot hit whoever holds the lock next. Returns whether any was there. */
+async function removeHolds(engine: Engine, target: Target, ids: string[], forced?: true): Promise<boolean> {
   // A holder in this process is told first, and not left to find out.
   for (const grant of engine.grantsOf(ids)) {
     grant.keepUntil = 0;
@@ -89,11 +100,58 @@ export async function removeHolds(
   return replies.some((reply) => reply.type === 'ok');
 }
 
-export async function forceUnlock(
+/** Each side of a read-write lock answers for its own holders. */
+function covers({ kind }: Target, holder: Entry): boolean {
+  return kind.family !== 'read-write' || holder.kind === kind.name;
+}
+
+export async function holdersOf(engine: Engine, targets: readonly Target[]): Promise<Entry[]> {
+  const each = async (target: Target): Promise<Entry[]> =>
+    (await readState(engine, target)).holders.filter((holder) => covers(target, holder));
+  return (await Promise.all(targets.map(each))).flat();
+}
+
+/** The holds that an `owner` string has through other clients. */
+async function heldElsewhere(engine: Engine, target: Target, ownerId: string): Promise<Entry[]> {
+  return (await holdersOf(engine, [target])).filter(
+    ({ id, kind, owner, holdCount }) =>
+      owner === ownerId &&
+      holdCount > 0 &&
+      sameMode(KINDS[kind], target.kind) &&
+      !id.startsWith(engine.identity.clientId),
+  );
+}
+
+export async function countElsewhere(
   engine: Engine,
-  target: Target,
-  chosen: (holder: Entry) => boolean = () => true,
+  targets: readonly Target[],
+  ownerId: string,
+): Promise<number> {
+  const holds = await Promise.all(targets.map((target) => heldElsewhere(engine, target, ownerId)));
+  return Math.min(...holds.map(({ length }) => length));
+}
+
+/** Releases the newest such hold on every name. Returns whether there was one. */
+export async function unlockElsewhere(
+  engine: Engine,
+  targets: readonly Target[],
+  ownerId: string,
 ): Promise<boolean> {
+  if (targets.length > 1 && (await countElsewhere(engine, targets, ownerId)) === 0) return false;
+  const unlockOne = async (target: Target): Promise<boolean> => {
+    // Another process may be unlocking the same hold.
+    for (let newest; (newest = (await heldElsewhere(engine, target, ownerId)).at(-1));) {
+      if (await removeHolds(engine, target, [newest.id], target.kind.module === 'lock' || undefined))
+        return true;
+      if (newest.host === undefined && target.kind.module === 'redisson') break;
+    }
+    return false;
+  };
+  return (await Promise.all(targets.map(unlockOne))).includes(true);
+}
+
+export async function forceUnlock(engine: Engine, target: Target): Promise<boolean> {
+  const chosen = (holder: Entry): boolean => covers(target, holder);
   const { holders, strays = [] } = await readState(engine, target);
   const ids = [...holders, ...strays].filter(chosen).map((holder) => holder.id);
   await removeHolds(engine, target, ids, true);

@@ -1,0 +1,281 @@
+import { now, usable } from '../engine/clock.js';
+import type { Applicant, Engine } from '../engine/engine.js';
+import { Refusal, upgrade } from '../engine/failures.js';
+import type { Grant } from '../engine/grant.js';
+import { awaitRedis, waitLocally } from '../engine/local-wait.js';
+import { type Terms, toTerms } from '../engine/terms.js';
+import type { Target } from '../kinds.js';
+import type { BranchMutex } from '../ownership/branch-mutex.js';
+import type { Placement } from '../ownership/ownership.js';
+import { decide } from '../ownership/reentry.js';
+import type { Call, Outcome, Services, Subject } from './call.js';
+import { Hold } from './hold.js';
+
+const NOBODY: Applicant = {};
+
+/** A lock of any kind on one name. */
+export class SingleName implements Subject {
+  readonly targets: readonly [Target];
+
+  constructor(target: Target) {
+    this.targets = [target];
+  }
+
+  get name(): string {
+    return this.targets[0].name;
+  }
+
+  get kind(): Subject['kind'] {
+    return this.targets[0].kind.name;
+  }
+
+  acquire(services: Services, call: Call): Promise<Outcome> {
+    return acquireName(services, this.targets[0], call);
+  }
+}
+
+/** Takes one name. `anonymous` is for whom it asks Redis if the caller has no owner and re-enters nothing. */
+export function acquireName(
+  services: Services,
+  target: Target,
+  call: Call,
+  anonymous = NOBODY,
+): Promise<Outcome> {
+  const { caller } = call;
+  return caller.owner || caller.enclosing(target)
+    ? acquireAsKnown(services, target, call)
+    : acquireLease(services.engine, target, call.terms, anonymous);
+}
+
+/** Asks Redis for a lease of the call's own. `parent` is the caller's hold that it goes under. */
+export function acquireLease(
+  engine: Engine,
+  target: Target,
+  terms: Terms,
+  applicant: Applicant,
+  parent?: Hold,
+  ownerId?: string,
+): Promise<Outcome> {
+  return new Promise((resolve, reject) => {
+    const granted = (grant: Grant | undefined): void => {
+      const lease = grant as Grant;
+      // Another process may have unlocked the parent, and then this is a new hold with a new token.
+      const anew = parent && !applicant.holds && lease.token !== parent.token;
+      if (anew) parent.lease.verify();
+      resolve(
+        new Hold(engine, target, lease, terms, anew ? undefined : parent, ownerId).start(terms, lease.sentAt),
+      );
+    };
+    engine.acquire(target, terms, applicant, { granted, refused: resolve, failed: reject });
+  });
+}
+
+/** Re-enters `parent` because the user says so. */
+export function reenterName(services: Services, parent: Hold, call: Call): Promise<Outcome> {
+  const { engine } = services;
+  if (parent.isGuard) {
+    // It has no turns, and is renewed for as long as the stripe is held.
+    const share = new Hold(engine, parent.target, parent.lease, toTerms(undefined, 0, engine.watchdogMs));
+    return Promise.resolve(share);
+  }
+  // From inside a branch of that hold, waiting for a turn would be waiting for that branch.
+  const enclosing = call.caller.enclosing(parent.target);
+  const host =
+    enclosing?.ownerId === parent.ownerId && enclosing.target.kind === parent.target.kind
+      ? enclosing
+      : parent;
+  const placement = { owner: services.ownership.ownerOf(host), enclosing: host };
+  return host.target.kind.name === 'read'
+    ? nest(services, host.target, call, host, placement)
+    : nestInTurn(services, host.target, call, host, host, placement);
+}
+
+/** Puts a call's options in force on a hold whose lease is there already. If it rejects, the hold has ended. */
+export async function begin(engine: Engine, hold: Hold, terms: Terms): Promise<Hold> {
+  const time = now();
+  const neededMs = Math.max(terms.renews ? 0 : terms.leaseMs, terms.minHoldMs);
+  try {
+    terms.signal?.throwIfAborted();
+    if (neededMs > 0 && hold.lease.validUntil < time + usable(neededMs))
+      await awaitRedis(engine, hold.target, terms, hold.extend(neededMs));
+    hold.assertHeld();
+    return hold.start(terms, time);
+  } catch (error) {
+    hold.discard();
+    throw error;
+  }
+}
+
+/** For a caller that has an owner, or is inside a `withLock` on this lock. */
+async function acquireAsKnown(services: Services, target: Target, call: Call): Promise<Outcome> {
+  const { owner } = call.caller;
+  const { kind } = target;
+  if (!owner || call.manual || kind.family === undefined) return carryOut(services, target, call);
+  if (kind.shared) {
+    owner.countReader(target, 1);
+    return carryOut(services, target, call).finally(() => owner.countReader(target, -1));
+  }
+  if (services.ownership.holdings(call.caller, target).enclosingInMode)
+    return carryOut(services, target, call);
+
+  // Redis lets one owner in any number of times, so its outermost branches take turns here.
+  const shared = owner.joinMutex(target);
+  const turn = await takeTurn(services.engine, target, call.terms, shared, false).finally(() =>
+    shared.leave(),
+  );
+  if (turn instanceof Refusal) return turn;
+  let outcome: Outcome | undefined;
+  try {
+    return (outcome = await carryOut(services, target, call));
+  } finally {
+    if (outcome instanceof Hold && !outcome.ended)
+      services.ownership.mutexOf(outcome).onIdle(() => turn.leave());
+    else turn.leave();
+  }
+}
+
+async function carryOut(services: Services, target: Target, call: Call): Promise<Outcome> {
+  const { engine, ownership } = services;
+  const { terms, manual, caller } = call;
+  const { owner } = caller;
+  const holdings = ownership.holdings(caller, target);
+  const placement = { owner, enclosing: holdings.enclosing };
+  const decision = decide(target.kind, manual, holdings);
+  if (decision.action !== 'acquire') decision.parent.assertHeld();
+
+  switch (decision.action) {
+    case 'nest':
+      return nest(services, target, call, decision.parent, placement);
+    case 'nest-in-turn':
+      return nestInTurn(services, target, call, decision.parent, decision.among, placement);
+    case 'deadlock':
+      throw upgrade(target.name);
+    case 'read-under': {
+      const { parent } = decision;
+      const applicant = { owner: parent.lease.owner, holds: true };
+      return place(
+        services,
+        call,
+        await acquireLease(engine, target, terms, applicant, parent, owner?.id),
+        placement,
+      );
+    }
+    case 'acquire': {
+      // Under one owner, Redis would let a reading branch in beside a writing one.
+      const apart =
+        !manual &&
+        target.kind.family === 'read-write' &&
+        (!owner?.portable || owner.isUsingOtherSide(target));
+      const applicant = {
+        owner: apart ? undefined : owner?.id,
+        mayHold: owner?.portable && target.kind.family !== undefined && target.kind.module !== 'simple',
+      };
+      return place(
+        services,
+        call,
+        await acquireLease(engine, target, terms, applicant, undefined, owner?.id),
+        placement,
+      );
+    }
+  }
+}
+
+async function nest(
+  services: Services,
+  target: Target,
+  call: Call,
+  parent: Hold,
+  placement: Placement<Hold>,
+): Promise<Outcome> {
+  parent.assertHeld();
+  // With no turn of its own, it shares its parent's.
+  const mutex = target.kind.shared ? undefined : services.ownership.mutexOf(parent).join();
+  return placeInTurn(services, call, placement, mutex, () =>
+    enter(services.engine, target, call, parent, placement),
+  );
+}
+
+async function nestInTurn(
+  services: Services,
+  target: Target,
+  call: Call,
+  parent: Hold,
+  among: Hold,
+  placement: Placement<Hold>,
+): Promise<Outcome> {
+  const { engine, ownership } = services;
+  const { terms } = call;
+  parent.assertHeld();
+  // Taken before the wait, so that the lock outlasts the parent if this branch does.
+  const waiting = new Hold(engine, target, parent.lease, terms, parent, placement.owner?.id);
+  let outcome: Outcome | undefined;
+  try {
+    const turn = await takeTurn(engine, target, terms, ownership.mutexOf(among.ended ? parent : among), true);
+    if (turn instanceof Refusal) return turn;
+    return (outcome = await placeInTurn(services, call, placement, turn, () =>
+      enter(engine, target, call, parent, placement, waiting),
+    ));
+  } finally {
+    if (outcome !== waiting) waiting.discard();
+  }
+}
+
+/** Makes the re-entry itself, which needs Redis only where another process must know of it or may have ended the parent. */
+async function enter(
+  engine: Engine,
+  target: Target,
+  { terms, manual }: Call,
+  parent: Hold,
+  { owner, enclosing }: Placement<Hold>,
+  waiting?: Hold,
+): Promise<Outcome> {
+  const isInsideCallback = !manual && enclosing?.lease === parent.lease;
+  if (owner?.portable && !isInsideCallback && parent.lease.owner === owner.id) {
+    if (target.kind.module !== 'simple') {
+      parent.lease.revealOwner();
+      return acquireLease(engine, target, terms, { owner: owner.id, mayHold: true }, parent);
+    }
+    await awaitRedis(engine, target, terms, parent.verify());
+    if (!(waiting ?? parent).isHeld()) return acquireLease(engine, target, terms, { owner: owner.id });
+  }
+  return begin(engine, waiting ?? new Hold(engine, target, parent.lease, terms, parent, owner?.id), terms);
+}
+
+function takeTurn(
+  engine: Engine,
+  { name }: Target,
+  terms: Terms,
+  mutex: BranchMutex,
+  nested: boolean,
+): Promise<BranchMutex | Refusal> {
+  if (!mutex.isTaken) return mutex.take();
+  if (terms.once) return Promise.resolve(new Refusal());
+  return waitLocally(engine, { name, terms, promise: mutex.take(), nested, discard: (turn) => turn.leave() });
+}
+
+/** Gives `mutex` to the hold that `acquire` makes, or leaves it if it makes none. */
+async function placeInTurn(
+  services: Services,
+  call: Call,
+  placement: Placement<Hold>,
+  mutex: BranchMutex | undefined,
+  acquire: () => Promise<Outcome>,
+): Promise<Outcome> {
+  try {
+    const outcome = await acquire();
+    const held = outcome instanceof Hold && !outcome.ended;
+    return place(services, call, outcome, { ...placement, mutex: held ? mutex?.join() : undefined });
+  } finally {
+    mutex?.leave();
+  }
+}
+
+function place(
+  { ownership }: Services,
+  { manual }: Call,
+  outcome: Outcome,
+  placement: Placement<Hold>,
+): Outcome {
+  if (outcome instanceof Hold && !outcome.ended) ownership.place(outcome, manual, placement);
+  return outcome;
+}

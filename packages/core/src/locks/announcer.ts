@@ -1,0 +1,74 @@
+import type { UnfencedHold } from '../api.js';
+import { now } from '../engine/clock.js';
+import type { LockError } from '../errors.js';
+import type { Events, LockEvent } from '../events.js';
+import type { Subject } from './call.js';
+import type { Hold, HoldObserver } from './hold.js';
+
+/** Tells the user how a hold goes, by its signal and by events. It does nothing until one of them is asked for. */
+export class Announcer implements HoldObserver {
+  readonly #events: Events;
+  readonly #subject: Subject;
+  readonly #hold: Hold;
+  #controller: AbortController | undefined = undefined;
+  /** Set if anybody listened when the user got the hold. */
+  #announced: { readonly handle: UnfencedHold; readonly at: number } | undefined = undefined;
+
+  constructor(
+    events: Events,
+    subject: Subject,
+    hold: Hold,
+    readonly label: string | undefined,
+  ) {
+    this.#events = events;
+    this.#subject = subject;
+    this.#hold = hold;
+  }
+
+  get signal(): AbortSignal {
+    const hold = this.#hold;
+    // After a pause of the process, the timer that would declare the loss may not have fired yet.
+    hold.remainingMs();
+    this.#controller ??= new AbortController();
+    if (hold.loss) this.#controller.abort(hold.loss);
+    else hold.observe(this);
+    return this.#controller.signal;
+  }
+
+  get isWatched(): boolean {
+    return this.#controller !== undefined;
+  }
+
+  acquired(handle: UnfencedHold, startedAt: number): void {
+    const { acquired, released, lost } = this.#events.emit;
+    if (!acquired && !released && !lost) return;
+    const at = now();
+    this.#announced = { handle, at };
+    this.#hold.observe(this);
+    const reentered = this.#hold.members.every((hold) => hold.reentered || hold.isGuard);
+    acquired?.({ ...this.#describe(), hold: handle, waitedMs: at - startedAt, reentered });
+  }
+
+  released(error: LockError | undefined): void {
+    const ending = this.#ending();
+    if (ending) this.#events.emit.released?.({ ...ending, error });
+  }
+
+  lost(error: LockError, handedOver: boolean): void {
+    this.#controller?.abort(error);
+    if (handedOver) return this.released(undefined);
+    const ending = this.#ending();
+    if (ending) this.#events.emit.lost?.({ ...ending, error });
+  }
+
+  #ending() {
+    const announced = this.#announced;
+    return announced && { ...this.#describe(), hold: announced.handle, heldMs: now() - announced.at };
+  }
+
+  #describe(): LockEvent {
+    const { name, kind } = this.#subject;
+    // A write hold may have been downgraded.
+    return { name, kind: kind === 'multi' ? kind : this.#hold.target.kind.name, label: this.label };
+  }
+}

@@ -1,0 +1,36 @@
+import type { LockKind } from '../api.js';
+import type { Engine } from '../engine/engine.js';
+import type { Refusal } from '../engine/failures.js';
+import type { Terms } from '../engine/terms.js';
+import type { Target } from '../kinds.js';
+import type { Caller } from '../ownership/caller.js';
+import type { Ownership } from '../ownership/ownership.js';
+import type { Hold } from './hold.js';
+
+/** What the locks of one client share. */
+export interface Services {
+  readonly engine: Engine;
+  readonly ownership: Ownership<Hold>;
+  /** Raises the process warning about a caller that may be waiting for itself, once for each client. */
+  warnOfSelfWait(name: string, problem: string): void;
+}
+
+/** One `withLock`, `lock()` or `tryLock()`. */
+export interface Call {
+  readonly terms: Terms;
+  /** It is a `lock()` or `tryLock()`, whose user unlocks by hand. */
+  readonly manual: boolean;
+  readonly caller: Caller<Hold>;
+}
+
+export type Outcome = Hold | Refusal;
+
+/** What a lock object stands for: its names, and the way to take them. */
+export interface Subject {
+  readonly name: string;
+  readonly kind: LockKind | 'multi';
+  /** Sorted by name. */
+  readonly targets: readonly Target[];
+  /** Emits no events. It rejects, and never throws. */
+  acquire(services: Services, call: Call): Promise<Outcome>;
+}

@@ -1,0 +1,332 @@
+import { now, recently, usable } from '../engine/clock.js';
+import type { Engine } from '../engine/engine.js';
+import { lost, toLockError } from '../engine/failures.js';
+import type { Grant, LossCause, Tenant } from '../engine/grant.js';
+import type { Terms } from '../engine/terms.js';
+import type { Alarm } from '../engine/watchdog.js';
+import { type LockError, LockNotHeldError, LockUnavailableError } from '../errors.js';
+import type { Target } from '../kinds.js';
+import type { Held } from '../ownership/held.js';
+import type { Done } from '../store/store.js';
+
+export type Released = (error: LockError | undefined) => void;
+
+/** Told once how a hold ended. */
+export interface HoldObserver {
+  /** `error` is set if Redis did not confirm. */
+  released(error: LockError | undefined): void;
+  /** `handedOver` says that this is the expected end of a hold that was left to another process. */
+  lost(error: LockError, handedOver: boolean): void;
+  /** The user has asked for its signal. */
+  readonly isWatched: boolean;
+}
+
+interface Limits {
+  /** When a fixed lease ends. */
+  readonly leaseEnd: number;
+  /** When `maxHoldMs` ends it. */
+  readonly deadline: number;
+}
+
+const NO_LIMITS: Limits = { leaseEnd: Infinity, deadline: Infinity };
+
+/**
+ * A hold on one name: held, then unlocked or lost, and never held again. It has its own limits, on a lease that its
+ * re-entries share. The holds that one call took are tied, and end together. Users get a `HoldHandle` on it.
+ */
+export class Hold implements Held, Alarm, Tenant {
+  position = -1;
+  previous: Tenant | undefined = undefined;
+  next: Tenant | undefined = undefined;
+  readonly token: number;
+  readonly reentered: boolean;
+  readonly permits: number;
+  readonly #engine: Engine;
+  readonly #ownerId: string;
+  #target: Target;
+  #lease: Grant;
+  #parent: this | undefined;
+  #reentries = 0;
+  #members: readonly this[] | undefined = undefined;
+  #renews: boolean;
+  #limits = NO_LIMITS;
+  #unlocked = false;
+  #loss: LockError | undefined = undefined;
+  #handedOver = false;
+  #letGo = false;
+  #endListeners: (() => void)[] | undefined = undefined;
+  #observer: HoldObserver | undefined = undefined;
+
+  constructor(engine: Engine, target: Target, lease: Grant, terms: Terms, parent?: Hold, ownerId?: string) {
+    this.#engine = engine;
+    this.#target = target;
+    this.#lease = lease;
+    this.#parent = parent as this | undefined;
+    this.#ownerId = ownerId ?? parent?.ownerId ?? lease.owner;
+    this.#renews = terms.renews;
+    this.token = parent?.token ?? lease.token;
+    this.reentered = parent !== undefined;
+    this.permits = terms.permits;
+    if (parent) parent.#reentries++;
+    // A hung re-entry would otherwise keep the lock that maxHoldMs is there to free.
+    if (parent && parent.#limits.deadline < Infinity) this.#limit({ deadline: parent.#limits.deadline });
+    lease.attach(this, terms.renews ? terms.leaseMs : 0);
+  }
+
+  /** Makes `holds` end together. If one has been lost already, they all are. */
+  static tie(holds: readonly Hold[]): void {
+    for (const hold of holds) hold.#members = holds;
+    const loss = holds.find((hold) => hold.#loss)?.loss;
+    if (loss) holds.find((hold) => !hold.ended)?.lose(loss);
+  }
+
+  get target(): Target {
+    return this.#target;
+  }
+
+  get lease(): Grant {
+    return this.#lease;
+  }
+
+  get parent(): this | undefined {
+    return this.#parent;
+  }
+
+  get members(): readonly this[] {
+    return this.#members ?? [this];
+  }
+
+  get ownerId(): string {
+    return this.#ownerId;
+  }
+
+  get renews(): boolean {
+    return this.#renews;
+  }
+
+  get unlocked(): boolean {
+    return this.#unlocked;
+  }
+
+  get loss(): LockError | undefined {
+    return this.#loss;
+  }
+
+  /** As last seen, without a look at the clock. */
+  get ended(): boolean {
+    return this.#unlocked || this.#loss !== undefined;
+  }
+
+  /** Whether it re-entered a hold that still stands, or is being re-entered. */
+  get isNested(): boolean {
+    return this.#reentries > 0 || this.#parent?.ended === false || this.#lease.holdCount > 1;
+  }
+
+  /** Whether it has no limit of its own: it is renewed until it is unlocked, and then the lock is free. */
+  get isPlain(): boolean {
+    return this.#limits === NO_LIMITS && this.#lease.keepUntil === 0;
+  }
+
+  /** It is a stripe's share in the striped lock's guard, and not one of the names that the user asked for. */
+  get isGuard(): boolean {
+    return this.#target.kind.name === 'striped';
+  }
+
+  get isWatched(): boolean {
+    return this.#observer?.isWatched ?? false;
+  }
+
+  get wasLetGo(): boolean {
+    return this.#letGo;
+  }
+
+  onEnd(listener: () => void): void {
+    if (this.ended) listener();
+    else if (this.#endListeners) this.#endListeners.push(listener);
+    else this.#endListeners = [listener];
+  }
+
+  observe(observer: HoldObserver): void {
+    this.#observer = observer;
+  }
+
+  isHeld(): boolean {
+    return !this.ended && this.#timeLeft(now()) > 0;
+  }
+
+  /** The least that any member has left. Finding none declares the loss. */
+  remainingMs(): number {
+    if (this.ended) return 0;
+    const time = now();
+    if (!this.#members) return this.#timeLeft(time);
+    return this.#members.reduce(
+      (least, hold) => (this.ended ? 0 : Math.min(least, hold.#timeLeft(time))),
+      Infinity,
+    );
+  }
+
+  assertHeld(): void {
+    if (this.isHeld()) return;
+    const lockName = this.#target.name;
+    throw (
+      this.#loss ?? new LockNotHeldError('this hold has been unlocked. Acquire the lock again.', { lockName })
+    );
+  }
+
+  /** Starts the clocks of the call's options. A fixed lease counts from `leasedAt`. */
+  start(terms: Terms, leasedAt: number): this {
+    const { renews, leaseMs, maxHoldMs, minHoldMs } = terms;
+    if (!renews) {
+      this.#stopRenewing();
+      this.#limit({ leaseEnd: leasedAt + usable(leaseMs) });
+    }
+    if (minHoldMs > 0) this.#lease.keepFor(minHoldMs);
+    if (maxHoldMs < Infinity) this.#limit({ deadline: Math.min(this.#limits.deadline, now() + maxHoldMs) });
+    return this;
+  }
+
+  /** Lets all members run out with the leases that they have. */
+  letGo(): void {
+    for (const hold of this.members) {
+      hold.#letGo = true;
+      if (!hold.#renews) continue;
+      hold.#stopRenewing();
+      hold.#limit({ leaseEnd: hold.#lease.validUntil });
+    }
+  }
+
+  /** Another process may end it from now on, and it outlasts this client. */
+  handOver(): void {
+    this.#handedOver = true;
+  }
+
+  async extend(ms: number): Promise<void> {
+    const time = now();
+    const reply = await this.#engine.ask(this.#target, (done, until) => this.#lease.extend(ms, done, until));
+    if (reply.type !== 'ok') throw this.#loss ?? toLockError(this.#target.name, reply);
+    const leaseEnd = time + usable(ms);
+    if (this.isHeld() && leaseEnd > this.#limits.leaseEnd) this.#limit({ leaseEnd });
+  }
+
+  /** Asks Redis whether the hold still stands, and ends it if not. */
+  async verify(): Promise<void> {
+    const reply = await this.#engine.ask(this.#target, (done, until) => this.#lease.verify(done, until));
+    if (reply.type === 'failed') throw toLockError(this.#target.name, reply);
+  }
+
+  /** Rests on `lease` from now on. `done` follows the release of the old one. */
+  moveTo(lease: Grant, done: Done): void {
+    const old = this.#lease;
+    this.#target = lease.claim.target;
+    this.#lease = lease;
+    if (this.#renews) old.stopRenewing();
+    old.detach(this, recently(), done);
+    lease.attach(this, this.#renews ? this.#engine.watchdogMs : 0);
+  }
+
+  /** Unlocks all members. `done` gets the loss, or why Redis did not confirm. */
+  release(done: Released): void {
+    if (this.#unlocked) return done(undefined);
+    this.remainingMs();
+    const { members } = this;
+    for (const hold of members) hold.#unlocked = true;
+    if (this.#loss) return done(this.#loss);
+    let pending = members.length;
+    let worst: LockError | undefined;
+    for (const hold of members) {
+      hold.#end((reply) => {
+        if (reply.type !== 'ok' && (!worst || worst instanceof LockUnavailableError))
+          worst = toLockError(hold.#target.name, reply);
+        if (--pending > 0) return;
+        this.conclude(worst);
+        done(worst);
+      });
+    }
+  }
+
+  unlock(): Promise<void> {
+    return new Promise((resolve, reject) => this.release((error) => (error ? reject(error) : resolve())));
+  }
+
+  /** Releases a hold that no user will see. */
+  discard(): void {
+    this.release(() => undefined);
+  }
+
+  /** Unlocks all members, and leaves the telling to a later `conclude`. */
+  surrender(): void {
+    for (const hold of this.members) hold.#unlocked = true;
+    for (const hold of this.members) hold.#end();
+  }
+
+  /** Tells how the unlock went. Any error but an outage means that the lock had been lost before it. */
+  conclude(error: LockError | undefined): void {
+    const loss = error && !(error instanceof LockUnavailableError) ? error : undefined;
+    for (const hold of this.members) {
+      hold.#loss = loss;
+      if (loss) hold.#observer?.lost(loss, false);
+      else hold.#observer?.released(error);
+      hold.#observer = undefined;
+    }
+  }
+
+  lose(error: LockError, cause?: LossCause): void {
+    if (this.ended) return;
+    const holds = this.members.filter((hold) => !hold.ended);
+    const handedOver = this.#handedOver && (cause === 'closed' || (cause === 'gone' && !this.isGuard));
+    // The user is told before any name is released.
+    for (const hold of holds) hold.#loss = error;
+    for (const hold of holds) {
+      hold.#observer?.lost(error, handedOver);
+      hold.#observer = undefined;
+    }
+    for (const hold of holds) {
+      // The job that is unlocking a multi-lock's names needs to find them all.
+      if (handedOver && (cause === 'closed' || !hold.isGuard)) hold.#lease.abandon();
+      hold.#end();
+    }
+  }
+
+  ring(time: number): void {
+    this.#timeLeft(time);
+  }
+
+  #timeLeft(time: number): number {
+    const lease = this.#lease;
+    if (!lease.isValid(time)) {
+      // The lease may still be telling its other holds.
+      if (typeof lease.ended === 'object') this.lose(lease.ended);
+      return 0;
+    }
+    const { leaseEnd, deadline } = this.#limits;
+    const end = Math.min(leaseEnd, deadline);
+    if (time < end) return Math.min(end, lease.validUntil) - time;
+    this.lose(
+      lost(
+        this.#target.name,
+        time >= deadline ? 'it was held for longer than maxHoldMs' : 'its lease ran out',
+      ),
+    );
+    return 0;
+  }
+
+  #end(done?: Done): void {
+    const listeners = this.#endListeners;
+    if (this.#parent) this.#parent.#reentries--;
+    this.#parent = this.#endListeners = undefined;
+    this.#engine.watchdog.clear(this);
+    this.#stopRenewing();
+    this.#lease.detach(this, recently(), done);
+    if (listeners) for (const listener of listeners) listener();
+  }
+
+  #stopRenewing(): void {
+    if (this.#renews) this.#lease.stopRenewing();
+    this.#renews = false;
+  }
+
+  #limit(change: Partial<Limits>): void {
+    const { leaseEnd, deadline } = (this.#limits = { ...this.#limits, ...change });
+    if (!this.ended) this.#engine.watchdog.set(this, Math.min(leaseEnd, deadline));
+  }
+}

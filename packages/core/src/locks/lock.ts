@@ -1,0 +1,197 @@
+import { inspect } from 'node:util';
+import type * as api from '../api.js';
+import { Refusal } from '../engine/failures.js';
+import type { Terms } from '../engine/terms.js';
+import { LockNotHeldError } from '../errors.js';
+import type { Target } from '../kinds.js';
+import type { Attempt } from '../ownership/attempt.js';
+import type { Caller } from '../ownership/caller.js';
+import type { Owner } from '../ownership/owner.js';
+import type { Services, Subject } from './call.js';
+import { watchHandedOver } from './left-to-job.js';
+import { present } from './handle.js';
+import type { Hold } from './hold.js';
+import { countElsewhere, forceUnlock, holdersOf, inspectLocks, unlockElsewhere } from './inspect.js';
+import { acquire, assertUsable, reportBusy, reportFailure, runLocked, termsOf } from './run.js';
+import { SECOND_LOCK, timeoutError, warnOfSecondLock } from './self-wait.js';
+import { ambiguous, UnlockGuard } from './unlock-guard.js';
+
+/** A lock of any kind: its documented methods, and no way to anything else. */
+export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> {
+  readonly name: string;
+  readonly #services: Services;
+  readonly #subject: Subject;
+  readonly #owner: Owner<Hold> | undefined;
+  #guard: UnlockGuard | undefined;
+
+  constructor(services: Services, subject: Subject, owner: Owner<Hold> | undefined, guard?: UnlockGuard) {
+    this.name = subject.name;
+    this.#services = services;
+    this.#subject = subject;
+    this.#owner = owner;
+    this.#guard = guard;
+  }
+
+  withLock<T>(fn: (hold: H) => T | PromiseLike<T>, options?: api.LockOptions): Promise<T> {
+    return runLocked(
+      this.#services,
+      this.#subject,
+      this.#owner,
+      present,
+      fn as (hold: unknown) => T,
+      options,
+    );
+  }
+
+  lock(options?: api.LockOptions): Promise<H> {
+    return this.#take(options, Infinity) as Promise<H>;
+  }
+
+  tryLock(options?: api.LockOptions): Promise<H | null> {
+    return this.#take(options, 0);
+  }
+
+  async unlock(): Promise<void> {
+    const { engine, ownership } = this.#services;
+    const { targets } = this.#subject;
+    const own = this.#owner ? undefined : ownership.attribute(targets);
+    const identified = ownership.identify(targets, this.#owner);
+    const caller = identified instanceof Promise ? await identified : identified;
+    const { manual, scoped } = this.#holdsOf(caller);
+
+    let hold = caller.owner && manual.at(-1);
+    if (!hold && own) {
+      hold = own.attempt.hold;
+      if (!hold) own.attempt.refuse();
+      if (own.orElse)
+        throw ambiguous(this.name, [own.orElse], 'the flow that holds it also made an attempt that failed');
+    } else if (!hold) {
+      hold =
+        manual.at(-1) ??
+        (caller.owner || scoped.length > 0 ? undefined : this.#guard?.choose(this.name, this.#kind));
+    }
+    if (hold && !hold.unlocked) return hold.unlock();
+    if (this.#owner && (await unlockElsewhere(engine, targets, this.#owner.id))) return;
+    throw new LockNotHeldError(
+      "unlock() found no hold of this caller: its attempt failed, or the hold has ended or is somebody else's. " +
+        'Use hold.unlock(), or lock and unlock inside one asOwner(); withLock() releases by itself.',
+      { lockName: this.name },
+    );
+  }
+
+  async isHeldByCurrentOwner(): Promise<boolean> {
+    return (await this.getHoldCount()) > 0;
+  }
+
+  async getHoldCount(): Promise<number> {
+    const { engine, ownership } = this.#services;
+    const { targets } = this.#subject;
+    const own = this.#owner ? undefined : ownership.attribute(targets);
+    const caller = await ownership.identify(targets, this.#owner);
+    const { manual, scoped } = this.#holdsOf(caller);
+    const known = own || caller.owner || scoped.length > 0;
+    const guessed = known
+      ? [own?.attempt.hold ?? own?.orElse ?? []].flat()
+      : this.#guard?.holds(this.#kind).slice(0, 1);
+
+    const holds = [...new Set([...manual, ...scoped, ...(guessed ?? [])])].filter((hold) => hold.isHeld());
+    const byLease = new Map(holds.flatMap((hold) => hold.members).map((hold) => [hold.lease, hold]));
+    const [elsewhere] = await Promise.all([
+      this.#owner ? countElsewhere(engine, targets, this.#owner.id) : 0,
+      ...[...byLease.values()].map((hold) => hold.verify()),
+    ]);
+    return elsewhere + holds.filter((hold) => hold.isHeld()).length;
+  }
+
+  async isLocked(): Promise<boolean> {
+    return (await holdersOf(this.#services.engine, this.#subject.targets)).length > 0;
+  }
+
+  async remainTimeToLive(): Promise<number> {
+    const holders = await holdersOf(this.#services.engine, this.#subject.targets);
+    const longest = holders.reduce((most, holder) => Math.max(most, holder.remainingMs), -2);
+    return longest === Infinity ? -1 : longest;
+  }
+
+  inspect(): Promise<api.LockInfo> {
+    return inspectLocks(this.#services.engine, this.name, this.#subject.targets);
+  }
+
+  async forceUnlock(): Promise<boolean> {
+    const { engine } = this.#services;
+    return (await Promise.all(this.#subject.targets.map((target) => forceUnlock(engine, target)))).includes(
+      true,
+    );
+  }
+
+  toJSON(): object {
+    return { name: this.name, kind: this.#subject.kind };
+  }
+
+  [inspect.custom](): object {
+    return this.toJSON();
+  }
+
+  get #kind(): Target['kind'] {
+    return (this.#subject.targets[0] as Target).kind;
+  }
+
+  /** The attempt is settled here, where the functions that await this one are on the async stack. */
+  async #take(options: api.LockOptions | undefined, defaultWaitMs: number): Promise<H | null> {
+    const services = this.#services;
+    const subject = this.#subject;
+    const attempt = this.#owner ? undefined : services.ownership.beginAttempt(subject.targets);
+    let terms: Terms | undefined;
+    let hold: Hold | undefined;
+    let refusal: Refusal;
+    try {
+      terms = termsOf(services, subject, options, defaultWaitMs);
+      const caller = services.ownership.identify(subject.targets, this.#owner);
+      const ownHold = this.#kind.shared ? undefined : attempt?.ownHold;
+      const warning = !terms.once && ownHold && warnOfSecondLock(services, this.name, ownHold);
+      const acquiring = acquire(services, subject, terms, true, caller);
+      const outcome = await (warning
+        ? acquiring.finally(() => services.engine.watchdog.clear(warning))
+        : acquiring);
+      if (!(outcome instanceof Refusal)) {
+        assertUsable(services, subject, outcome, terms);
+        return this.#present((hold = outcome), terms, attempt);
+      }
+      refusal = ownHold?.isHeld() ? outcome.withAdvice(SECOND_LOCK) : outcome;
+    } catch (error) {
+      throw terms ? reportFailure(services, subject, terms, error) : error;
+    } finally {
+      attempt?.settle(hold);
+      if (!hold) this.#guard?.failed();
+    }
+    reportBusy(services, subject, terms);
+    if (defaultWaitMs > 0) throw timeoutError(this.name, terms, refusal);
+    return null;
+  }
+
+  #present(hold: Hold, terms: Terms, attempt: Attempt<Hold> | undefined): H {
+    const services = this.#services;
+    const ownerless = attempt && !services.ownership.ownerOf(hold);
+    const guard = ownerless ? (this.#guard ??= new UnlockGuard()) : undefined;
+    if (attempt) guard?.track(hold, attempt);
+    else if (!terms.renews) watchHandedOver(services.engine, hold);
+    return present(services, this.#subject, hold, terms, guard) as api.UnfencedHold as H;
+  }
+
+  /** A multi-lock's hold is not a hold of the locks on its names, except to the code inside its callback. */
+  #holdsOf(caller: Caller<Hold>): { manual: Hold[]; scoped: Hold[] } {
+    const { targets, kind } = this.#subject;
+    const { manual, scoped } = this.#services.ownership.holdsOf(caller, targets[0] as Target);
+    const isOfThisLock = (hold: Hold): boolean => {
+      const names = hold.members.filter((member) => !member.isGuard);
+      return (
+        names.length === targets.length &&
+        names.every(({ target }, index) => target.key === targets[index]?.key)
+      );
+    };
+    return {
+      manual: manual.filter(isOfThisLock),
+      scoped: kind === 'multi' ? scoped.filter(isOfThisLock) : scoped,
+    };
+  }
+}

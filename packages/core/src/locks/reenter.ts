@@ -1,0 +1,38 @@
+import { Refusal } from '../engine/failures.js';
+import type { Target } from '../kinds.js';
+import { reenterName } from './acquire.js';
+import type { Call, Outcome, Services, Subject } from './call.js';
+import { Hold } from './hold.js';
+
+/** What `hold.reenter` acquires: each of that hold's names, again. */
+export class Reentry implements Subject {
+  readonly name: string;
+  readonly kind: Subject['kind'];
+  readonly targets: readonly Target[];
+  readonly #hold: Hold;
+
+  constructor({ name, kind, targets }: Omit<Subject, 'acquire'>, hold: Hold) {
+    this.name = name;
+    this.kind = kind;
+    this.targets = targets;
+    this.#hold = hold;
+  }
+
+  /** The names are taken in their sorted order, so that two branches cannot each have a turn that the other needs. */
+  async acquire(services: Services, call: Call): Promise<Outcome> {
+    const { members } = this.#hold;
+    this.#hold.assertHeld();
+    const holds: Hold[] = [];
+    try {
+      for (const member of members) {
+        const outcome = await reenterName(services, member, call);
+        if (outcome instanceof Refusal) return outcome;
+        holds.push(outcome);
+      }
+    } finally {
+      if (holds.length < members.length) for (const hold of holds) hold.discard();
+    }
+    Hold.tie(holds);
+    return holds[members.indexOf(this.#hold)] as Hold;
+  }
+}
