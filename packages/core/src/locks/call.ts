@@ -31,6 +31,8 @@ export interface Subject {
   readonly kind: LockKind | 'multi';
   /** Sorted by name. */
   readonly targets: readonly Target[];
+  /** Whether the call would wait for `hold`, under which it was started. By default it does, if the kind re-enters. */
+  readonly waitsFor?: (hold: Hold) => boolean;
   /** Emits no events. It rejects, and never throws. */
   acquire(services: Services, call: Call): Promise<Outcome>;
 }

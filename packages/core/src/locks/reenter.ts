@@ -18,6 +18,13 @@ export class Reentry implements Subject {
     this.#hold = hold;
   }
 
+  /** Only another branch of the re-entered hold can be in the way, and never that hold itself. */
+  readonly waitsFor = (hold: Hold): boolean => {
+    let { parent } = hold;
+    while (parent && parent.members[0] !== this.#hold.members[0]) parent = parent.parent;
+    return parent !== undefined;
+  };
+
   /** The names are taken in their sorted order, so that two branches cannot each have a turn that the other needs. */
   async acquire(services: Services, call: Call): Promise<Outcome> {
     const { members } = this.#hold;

@@ -42,7 +42,7 @@ export function acquire(
   if (!(caller instanceof Promise)) return subject.acquire(services, { terms, manual, caller });
   return caller.then(async (known) => {
     const call = { terms, manual, caller: known };
-    if (!known.isInDoubt()) return subject.acquire(services, call);
+    if (!known.isInDoubt(subject.waitsFor)) return subject.acquire(services, call);
     const outcome = await acquireInDoubt(services, subject, call);
     return (
       outcome ??

@@ -45,7 +45,7 @@ export function acquireInDoubt(
       timer = watchdog.after(delayMs, () => continueTrace(Promise.resolve(delayMs).then(look), resolve));
     };
     const look = (delayMs: number): void => {
-      if (!waiting || !caller.isInDoubt()) return;
+      if (!waiting || !caller.isInDoubt(subject.waitsFor)) return;
       if (caller.isAwaitedNow()) return controller.abort(AWAITED);
       const waitedMs = now() - terms.startedAt;
       if (waitedMs >= WARN_AFTER_MS) services.warnOfSelfWait(subject.name, UNSEEN_NESTING);
@@ -65,7 +65,9 @@ export function acquireInDoubt(
       .then(
         (outcome) =>
           resolve(
-            outcome instanceof Refusal && caller.isInDoubt() ? outcome.withAdvice(UNSEEN_NESTING) : outcome,
+            outcome instanceof Refusal && caller.isInDoubt(subject.waitsFor)
+              ? outcome.withAdvice(UNSEEN_NESTING)
+              : outcome,
           ),
         (error: unknown) => (error === AWAITED ? resolve(undefined) : reject(error)),
       );

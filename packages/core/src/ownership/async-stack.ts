@@ -26,64 +26,58 @@ export function namesInTrace(isEnough: (names: ReadonlySet<string | null>) => bo
   }
 }
 
-/** The functions on the stack at one moment. Taking it is cheap; the first question decodes it. */
+/** The async functions at work at one moment. Taking it is cheap; the first question decodes it. */
 export class Stack {
   #captured: object | undefined = capture(2 * FIRST_DEPTH);
-  #running: string[] = [];
-  #awaiting: string[] = [];
+  /** The function that the event loop had resumed, at the bottom of the running ones. */
+  #resumed: string | undefined = undefined;
+  /** The functions that awaited it, each with the place of its `await`. */
+  readonly #awaiting = new Map<string, string>();
 
-  /** The functions that were running, innermost first. The last is the one that the event loop had resumed. */
-  get running(): readonly string[] {
-    this.#decode();
-    return this.#running;
+  get isAwaited(): boolean {
+    return this.#decoded().#awaiting.size > 0;
   }
 
-  /** The functions that awaited those, up to the first `Promise.all`: above that, they await other branches too. */
-  get awaiting(): readonly string[] {
-    this.#decode();
-    return this.#awaiting;
+  /**
+   * Whether a function that was awaiting `earlier` has moved on to here. One that is still at the same `await` proves
+   * nothing: it may be waiting for many branches.
+   */
+  continues(earlier: Stack): boolean {
+    const before = earlier.#decoded().#awaiting;
+    if (before.has(this.#decoded().#resumed ?? '')) return true;
+    return [...this.#awaiting].some(([fn, place]) => (before.get(fn) ?? place) !== place);
   }
 
-  #decode(): void {
-    if (!this.#captured) return;
-    const sites = callSites(this.#captured);
+  #decoded(): this {
+    let isBelowEventLoop = false;
+    for (const site of this.#captured ? callSites(this.#captured) : []) {
+      const file = site.getFileName();
+      // A function is known by where it is defined, so that anonymous and minified ones differ too.
+      const fn = `${file}:${site.getEnclosingLineNumber()}:${site.getEnclosingColumnNumber()}`;
+      isBelowEventLoop ||= file === 'node:internal/process/task_queues';
+      if (!site.isAsync()) this.#resumed = isBelowEventLoop ? this.#resumed : fn;
+      else if (file) this.#awaiting.set(fn, `${site.getLineNumber()}:${site.getColumnNumber()}`);
+    }
     this.#captured = undefined;
-    this.#running = until(
-      sites.filter((site) => !site.isAsync()),
-      (site) => site.getFileName() === 'node:internal/process/task_queues',
-    );
-    this.#awaiting = until(
-      sites.filter((site) => site.isAsync()),
-      (site) => site.getPromiseIndex() !== null,
-    );
+    return this;
   }
 }
 
-/** Names each function by where it is defined, so that anonymous and minified ones differ too. */
-function until(sites: NodeJS.CallSite[], isEnd: (site: NodeJS.CallSite) => boolean): string[] {
-  const end = sites.findIndex(isEnd);
-  return (end < 0 ? sites : sites.slice(0, end)).map(
-    (site) => `${site.getFileName()}:${site.getEnclosingLineNumber()}:${site.getEnclosingColumnNumber()}`,
-  );
-}
-
+// `Reflect.set` does not throw where `Error` is frozen. The trace is then empty, and no await is seen.
 function capture(depth: number): object {
   const { stackTraceLimit } = Error;
   const captured = {};
-  Error.stackTraceLimit = depth;
+  Reflect.set(Error, 'stackTraceLimit', depth);
   Error.captureStackTrace(captured);
-  Error.stackTraceLimit = stackTraceLimit;
+  Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
   return captured;
 }
 
 /** V8 formats a trace when `stack` is first read. */
 function callSites(captured: object): NodeJS.CallSite[] {
-  // eslint-disable-next-line @typescript-eslint/unbound-method -- It is only put back.
-  const { prepareStackTrace } = Error;
-  Error.prepareStackTrace = (_, sites) => sites;
-  try {
-    return (captured as { stack: NodeJS.CallSite[] }).stack;
-  } finally {
-    Error.prepareStackTrace = prepareStackTrace;
-  }
+  const format: unknown = Reflect.get(Error, 'prepareStackTrace');
+  Reflect.set(Error, 'prepareStackTrace', (_: Error, sites: NodeJS.CallSite[]) => sites);
+  const { stack } = captured as { stack: NodeJS.CallSite[] | string };
+  Reflect.set(Error, 'prepareStackTrace', format);
+  return Array.isArray(stack) ? stack : [];
 }

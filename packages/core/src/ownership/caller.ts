@@ -10,7 +10,7 @@ export interface Caller<H extends Held> {
   /** The hold on this lock of the nearest `withLock` that the call is inside of. */
   enclosing(target: Target): H | undefined;
   /** Whether it was started under a hold on one of its names that still stands, and whose holder was not seen to await it. */
-  isInDoubt(): boolean;
+  isInDoubt(isInTheWay?: (hold: H) => boolean): boolean;
   /** Whether such a holder awaits the running code by now. */
   isAwaitedNow(): boolean;
 }
@@ -70,13 +70,20 @@ export async function awaitedCaller<H extends Held>(
   }
 
   const unproven = missing(trace);
-  const holds = (each: Scope<H>, target: Target): boolean =>
-    target.kind.family !== undefined &&
-    (each === asOwner ? each.owner?.manualHolds(target).at(-1) : each.holdOn(target))?.isHeld() === true;
+  const holdOf = (each: Scope<H>, target: Target): H | undefined =>
+    each === asOwner ? each.owner?.manualHolds(target).at(-1) : each.holdOn(target);
   return {
     owner: asOwner && shows(asOwner, trace) ? asOwner.owner : undefined,
     enclosing: (target) => scope.holding(client, target, (each) => each.showsIn(trace))?.holdOn(target),
-    isInDoubt: () => unproven.some((each) => each.running && targets.some((target) => holds(each, target))),
+    isInDoubt: (isInTheWay = (hold) => hold.target.kind.family !== undefined) =>
+      unproven.some(
+        (each) =>
+          each.running &&
+          targets.some((target) => {
+            const hold = holdOf(each, target);
+            return hold?.isHeld() && isInTheWay(hold);
+          }),
+      ),
     isAwaitedNow: () => {
       const latest = look();
       return unproven.some((each) => shows(each, latest));
