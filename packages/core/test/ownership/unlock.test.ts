@@ -1,0 +1,184 @@
+import { inspect } from 'node:util';
+import { AmbiguousOwnerError, LockLostError, LockNotHeldError, type Hold, type Lock } from 'redlatch';
+import { contract, type Trial } from '../contract/kinds.js';
+import { aborted, gate, settlesWithin, sleep } from '../support/index.js';
+
+const WATCHDOG_MS = 1500;
+const exclusive = { needs: ['exclusive' as const] };
+
+/** Starts a flow of its own, as a server does for a request. */
+function request<T>(handler: () => Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => setImmediate(() => handler().then(resolve, reject)));
+}
+
+/** A request that takes the lock and keeps it until `finish()`, which gives the outcome of its `lock.unlock()`. */
+async function holder(lock: Lock, take: () => Promise<Hold | null> = () => lock.lock()) {
+  const [taken, done] = [gate(), gate()];
+  let hold!: Hold;
+  const ended = request(async () => {
+    hold = (await take())!;
+    taken.open();
+    await done.opened;
+    await lock.unlock();
+    return 'unlocked';
+  });
+  await Promise.race([taken.opened, ended]);
+  return { hold, finish: () => (done.open(), ended.catch((error: Error) => error)) };
+}
+
+async function expectRenewed(trial: Trial, hold: Hold): Promise<void> {
+  expect(await settlesWithin(aborted(hold.signal), WATCHDOG_MS * 1.3)).toBe(false);
+  expect(hold.remainingMs).toBeGreaterThan(0);
+  expect(await trial.isFree()).toBe(false);
+}
+
+async function expectCycle(trial: Trial, lock: Lock, take?: () => Promise<Hold | null>): Promise<void> {
+  expect(await (await holder(lock, take)).finish()).toBe('unlocked');
+  await trial.untilFree();
+}
+
+contract(
+  'of two overlapping tryLock() requests on one object one runs, one is busy, and the next works',
+  async (trial) => {
+    const lock = await trial.lock();
+    for (let round = 0; round < 3; round++) {
+      const refused = gate();
+      const handle = async () => {
+        if (!(await lock.tryLock())) return (refused.open(), 'busy');
+        try {
+          await refused.opened;
+          return 'ran';
+        } finally {
+          await lock.unlock();
+        }
+      };
+      // Once from one tick, where the two share a context.
+      const outcomes = round === 0 ? [handle(), handle()] : [request(handle), request(handle)];
+      expect((await Promise.all(outcomes)).sort()).toEqual(['busy', 'ran']);
+      await trial.untilFree();
+    }
+  },
+  exclusive,
+);
+
+contract(
+  'a lock() that times out on a shared object spoils no unlock()',
+  async (trial) => {
+    const lock = await trial.lock();
+    const first = await holder(lock);
+    await expect(request(() => lock.lock({ waitMs: 30 }))).rejects.toMatchObject({ code: 'LOCK_TIMEOUT' });
+    expect(await first.finish()).toBe('unlocked');
+    await expectCycle(trial, lock);
+  },
+  exclusive,
+);
+
+contract(
+  'unlock() after a failed attempt throws, and the holder keeps its lock and renewal',
+  async (trial) => {
+    const lock = await trial.lock({ watchdogMs: WATCHDOG_MS });
+    const first = await holder(lock);
+    for (const attempt of [() => lock.tryLock(), () => lock.lock({ waitMs: 30 })]) {
+      const careless = request(async () => {
+        try {
+          await attempt();
+        } finally {
+          await lock.unlock();
+        }
+      });
+      await expect(careless).rejects.toBeInstanceOf(LockNotHeldError);
+    }
+    await expectRenewed(trial, first.hold);
+    expect(await first.finish()).toBe('unlocked');
+    await expectCycle(trial, lock);
+  },
+  exclusive,
+);
+
+contract('a service that gets a new lock object for its guarded unlock releases', async (trial) => {
+  const locks = await trial.client();
+  const service = {
+    tryLock: async () => (await trial.lockOf(locks).tryLock()) !== null,
+    async unlock() {
+      const lock = trial.lockOf(locks);
+      if (await lock.isHeldByCurrentOwner()) await lock.unlock();
+    },
+  };
+  await request(async () => {
+    expect(await service.tryLock()).toBe(true);
+    expect(await trial.lockOf(locks).getHoldCount()).toBe(1);
+    await service.unlock();
+    expect(await trial.lockOf(locks).getHoldCount()).toBe(0);
+  });
+  await trial.untilFree();
+});
+
+contract(
+  'a caller whose lease ended gets LockLostError, and the next holder keeps the lock',
+  async (trial) => {
+    const lock = await trial.lock({ watchdogMs: WATCHDOG_MS });
+    const late = await holder(lock, () => lock.lock({ leaseMs: 500 }));
+    await aborted(late.hold.signal);
+    expect(await request(() => lock.isHeldByCurrentOwner())).toBe(false);
+    const next = await holder(lock);
+    expect(await late.finish()).toBeInstanceOf(LockLostError);
+    await expectRenewed(trial, next.hold);
+    expect(await next.finish()).toBe('unlocked');
+    await expectCycle(trial, lock);
+  },
+);
+
+contract(
+  'a caller whose attempt failed is told that it holds nothing, and asking harms nobody',
+  async (trial) => {
+    const lock = await trial.lock({ watchdogMs: WATCHDOG_MS });
+    const first = await holder(lock);
+    await request(async () => {
+      expect(await lock.tryLock()).toBeNull();
+      expect(await lock.isHeldByCurrentOwner()).toBe(false);
+      expect(await lock.getHoldCount()).toBe(0);
+    });
+    JSON.stringify([lock, first.hold]);
+    inspect([lock, first.hold], { getters: true, showHidden: true, depth: 5 });
+    await expectRenewed(trial, first.hold);
+    expect(await first.finish()).toBe('unlocked');
+  },
+  exclusive,
+);
+
+contract('an attempt inside a wrapper that awaits first is unlocked through its object', async (trial) => {
+  const lock = await trial.lock();
+  const take = async () => (await sleep(1), await lock.lock());
+  await expectCycle(trial, lock, take);
+  await expectCycle(trial, lock, take);
+});
+
+contract(
+  'behind such a wrapper, a collision fails one unlock(), the hold runs out, and the next cycle works',
+  async (trial) => {
+    const lock = await trial.lock({ watchdogMs: WATCHDOG_MS });
+    const take = async () => (await sleep(1), await lock.tryLock());
+    const first = await holder(lock, take);
+    expect(await request(take)).toBeNull();
+    expect(await first.finish()).toBeInstanceOf(AmbiguousOwnerError);
+    await trial.untilFree();
+    await expectCycle(trial, lock, take);
+    await expectCycle(trial, lock);
+  },
+  exclusive,
+);
+
+contract(
+  'a holder that awaits a failed attempt of its own gets AmbiguousOwnerError, and the hold runs out',
+  async (trial) => {
+    const lock = await trial.lock({ watchdogMs: WATCHDOG_MS });
+    await request(async () => {
+      await lock.lock();
+      expect(await lock.tryLock()).toBeNull();
+      expect(await lock.unlock().catch((error) => error)).toBeInstanceOf(AmbiguousOwnerError);
+    });
+    await trial.untilFree();
+    await expectCycle(trial, lock);
+  },
+  exclusive,
+);
