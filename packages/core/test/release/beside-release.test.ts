@@ -230,3 +230,20 @@ describe.each(BOTH_WAYS)('the %s build goes first, then the %s one', (firstBuild
     });
   });
 });
+
+describe('a lock in transit, and then adopted, excludes the released build', () => {
+  forKinds(async ({ scope, target, rival }) => {
+    const [producer, worker, released] = await open(scope, 'present', 'present', 'released');
+    const hold = await producer.lock(target);
+    const ticket = await producer.transfer(hold, LEASE);
+    await producer.close();
+    expect(await released.tryLock(rival)).toBeNull();
+
+    const adopted = await worker.adopt(ticket);
+    expect(adopted.fencingToken).toBe(hold.fencingToken);
+    expect(await released.tryLock(rival)).toBeNull();
+
+    await worker.unlock(adopted);
+    expectRisingTokens(target, adopted, await released.lock(rival, { waitMs: 10_000 }));
+  });
+});

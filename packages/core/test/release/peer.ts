@@ -76,8 +76,8 @@ export class Peer {
   unlock = (hold: Held) => this.call('unlock', hold);
   /** `lock.unlock()`, for a target that names an owner. */
   unlockByOwner = (target: Target) => this.call('unlockByOwner', target);
-  transfer = (hold: Held, options: { leaseMs: number }) => this.call<unknown>('transfer', hold, options);
-  adopt = (ticket: unknown) => this.call<Held>('adopt', ticket);
+  transfer = (hold: Held, options: { leaseMs: number }) => this.call<string>('transfer', hold, options);
+  adopt = (ticket: string) => this.call<Held>('adopt', ticket);
   close = () => this.call('close');
 
   setCount = (name: string, count: number) => this.call<boolean>('setCount', name, count);
