@@ -14,7 +14,7 @@ export interface Claim {
   names: string[];
   shared?: boolean;
   permits?: { taken: number; limit: number };
-  /** The call whose hold this one re-enters or downgrades. */
+  /** The call whose hold this one re-enters, downgrades or takes over by a ticket. */
   parent?: string;
 }
 

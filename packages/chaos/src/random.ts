@@ -23,6 +23,11 @@ export class Random {
     return items[this.between(0, items.length - 1)] as T;
   }
 
+  /** A stream for work that runs beside this one's consumer. */
+  fork(): Random {
+    return new Random(String(this.between(0, 2 ** 30)));
+  }
+
   shuffled<T>(items: readonly T[]): T[] {
     const left = [...items];
     return items.flatMap(() => left.splice(this.between(0, left.length - 1), 1));

@@ -18,6 +18,8 @@ return tonumber(redis.call('HGET', counter, 'value') or 0)`;
 
 const COUNTER = 'counter:';
 
+type JobList = 'latches' | 'tickets';
+
 /** What the locks protect: counters that refuse stale tokens. It also carries jobs between workers. */
 export class Store {
   private readonly redis: Redis;
@@ -44,12 +46,12 @@ export class Store {
     );
   }
 
-  async postJobs(jobs: string[]): Promise<void> {
-    await this.redis.rpush('jobs', ...jobs);
+  async postJobs(list: JobList, jobs: string[]): Promise<void> {
+    await this.redis.rpush(list, ...jobs);
   }
 
-  takeJob(): Promise<string | null> {
-    return this.redis.lpop('jobs');
+  takeJob(list: JobList): Promise<string | null> {
+    return this.redis.lpop(list);
   }
 
   close(): void {

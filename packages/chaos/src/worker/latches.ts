@@ -15,7 +15,7 @@ export async function awaitLatch({ locks, recorder, store }: Context, name: stri
     recorder.journal.add({ type: 'latch', name, at: now(), count: COUNT, ttlMs: TTL_MS });
     await recorder.journal.written();
     if (!(await latch.trySetCount(COUNT, { ttlMs: TTL_MS }))) throw new Error(`${name} was set already`);
-    await store.postJobs(Array<string>(COUNT).fill(name));
+    await store.postJobs('latches', Array<string>(COUNT).fill(name));
     id = recorder.call({ kind: 'latch', names: [name] });
     await latch.wait();
     recorder.end(id, 'opened');
@@ -30,7 +30,7 @@ export async function awaitLatch({ locks, recorder, store }: Context, name: stri
 
 /** Counts down for whichever process posted the next job. */
 export async function runLatchJob({ locks, recorder, store }: Context): Promise<void> {
-  const name = await store.takeJob();
+  const name = await store.takeJob('latches');
   if (name !== null) {
     recorder.journal.add({ type: 'countDown', name, at: now() });
     await recorder.journal.written();

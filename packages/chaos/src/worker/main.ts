@@ -6,10 +6,13 @@ import { Random } from '../random.js';
 import { Store } from '../store.js';
 import { connect } from './connect.js';
 import { awaitLatch, runLatchJob } from './latches.js';
+import { Queue } from './queue.js';
 import { Recorder } from './recorder.js';
 import { kindsOn } from './targets.js';
+import type { AnyLock } from './targets.js';
 import { Task } from './task.js';
 import type { Context } from './task.js';
+import { adoptTicket } from './tickets.js';
 
 /**
  * Callers of each kind in each process. The larger pools keep work going while a fault blocks the small ones.
@@ -23,6 +26,8 @@ const POOLS = [
   { label: 'free', names: 5000, tasks: 64, brisk: { worksOneIn: 100 } },
 ];
 const PROGRESS_MS = 100;
+/** Tasks in each process that adopt the locks which any process has transferred. */
+const ADOPTERS = 2;
 
 let finishing = false;
 
@@ -36,10 +41,11 @@ function* lockTasks(plan: WorkerPlan, context: Context): Iterable<Promise<void>>
   for (const [kind, make] of Object.entries(kindsOn(plan.topology))) {
     for (const { label, names, tasks, brisk } of POOLS) {
       if (brisk && kind !== 'lock') continue;
+      const pool = { queue: new Queue(), lockObjects: new Map<string, AnyLock>() };
       for (let index = 0; index < tasks; index++) {
         const random = new Random(`${plan.seed}/${plan.id}/${kind}/${label}/${index}`);
         const pick = (family: string): string => `${family}:${label}:${random.between(1, names)}`;
-        const task = new Task(context, random, kind, () => make(context.locks, pick, random));
+        const task = new Task(context, pool, random, kind, () => make(context.locks, pick, random));
         yield repeat(() => (brisk ? task.briskStep(brisk.worksOneIn) : task.step()));
       }
     }
@@ -69,7 +75,13 @@ async function main(plan: WorkerPlan): Promise<void> {
   const context = { locks, recorder, store: new Store(plan.store) };
   const progress = setInterval(() => process.send?.(recorder.acquisitions), PROGRESS_MS);
 
+  let working = true;
+  const adopters = Array.from({ length: ADOPTERS }, async () => {
+    while (working) await adoptTicket(context);
+  });
   await Promise.all([...lockTasks(plan, context), plan.topology !== 'redlock' && latchTasks(plan, context)]);
+  working = false;
+  await Promise.all(adopters);
 
   // The process must now end by itself: a timer or connection left behind shows as a hung worker.
   clearInterval(progress);

@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import type { Hold, MultiHold, UnfencedHold } from 'redlatch';
 import { now } from '../history.js';
-import type { Claim, Journal, Outcome } from '../history.js';
+import type { Claim, Journal, Outcome, Span } from '../history.js';
 
 const SAMPLE_MS = 25;
 const OUTCOMES: Record<string, Outcome | undefined> = {
@@ -28,7 +28,7 @@ export class Recorder {
   }
 
   call(claim: Claim, limitMs?: number): string {
-    const id = `${this.worker}/${++this.calls}`;
+    const id = this.nextId();
     this.open.add(id);
     this.journal.add({ type: 'call', id, at: now(), worker: this.worker, claim, limitMs });
     return id;
@@ -50,6 +50,14 @@ export class Recorder {
     return tokens;
   }
 
+  /** A time for which a lock has turned out to be held, though no process had a hold of it. */
+  heldThroughout(claim: Claim, { from, to }: Span): void {
+    const id = this.nextId();
+    this.journal.add({ type: 'call', id, at: from, worker: this.worker, claim });
+    this.journal.add({ type: 'grant', id, at: from, until: to, tokens: [] });
+    this.journal.add({ type: 'end', id, at: to, outcome: 'released' });
+  }
+
   /** Only the first end of a call counts. */
   end(id: string, outcome: Outcome): void {
     if (!this.open.delete(id)) return;
@@ -66,6 +74,10 @@ export class Recorder {
     }
     if (id !== undefined) this.end(id, outcome);
     return outcome;
+  }
+
+  private nextId(): string {
+    return `${this.worker}/${++this.calls}`;
   }
 
   private sample(id: string): void {
