@@ -4,8 +4,8 @@ import { Refusal } from '../engine/failures.js';
 import type { Terms } from '../engine/terms.js';
 import { LockNotHeldError } from '../errors.js';
 import type { Target } from '../kinds.js';
-import type { Attempt } from '../ownership/attempt.js';
 import type { Caller } from '../ownership/caller.js';
+import type { Attribution } from '../ownership/open-attempts.js';
 import type { Owner } from '../ownership/owner.js';
 import type { Services, Subject } from './call.js';
 import { watchHandedOver } from './left-to-job.js';
@@ -14,7 +14,7 @@ import type { Hold } from './hold.js';
 import { countElsewhere, forceUnlock, holdersOf, inspectLocks, unlockElsewhere } from './inspect.js';
 import { acquire, assertUsable, reportBusy, reportFailure, runLocked, termsOf } from './run.js';
 import { SECOND_LOCK, timeoutError, warnOfSecondLock } from './self-wait.js';
-import { ambiguous, UnlockGuard } from './unlock-guard.js';
+import { UnlockGuard } from './unlock-guard.js';
 
 /** A lock of any kind: its documented methods, and no way to anything else. */
 export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> {
@@ -54,22 +54,12 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
   async unlock(): Promise<void> {
     const { engine, ownership } = this.#services;
     const { targets } = this.#subject;
-    const own = this.#owner ? undefined : ownership.attribute(targets);
+    const own = this.#attribute();
     const identified = ownership.identify(targets, this.#owner);
     const caller = identified instanceof Promise ? await identified : identified;
     const { manual, scoped } = this.#holdsOf(caller);
-
-    let hold = caller.owner && manual.at(-1);
-    if (!hold && own) {
-      hold = own.attempt.hold;
-      if (!hold) own.attempt.refuse();
-      if (own.orElse)
-        throw ambiguous(this.name, [own.orElse], 'the flow that holds it also made an attempt that failed');
-    } else if (!hold) {
-      hold =
-        manual.at(-1) ??
-        (caller.owner || scoped.length > 0 ? undefined : this.#guard?.choose(this.name, this.#kind));
-    }
+    const isOwn = own && isMeant(own, caller, scoped) && !(caller.owner && manual.length > 0);
+    const hold = isOwn ? this.#unlockGuard.choose(this.name, own) : manual.at(-1);
     if (hold && !hold.unlocked) return hold.unlock();
     if (this.#owner && (await unlockElsewhere(engine, targets, this.#owner.id))) return;
     throw new LockNotHeldError(
@@ -86,15 +76,12 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
   async getHoldCount(): Promise<number> {
     const { engine, ownership } = this.#services;
     const { targets } = this.#subject;
-    const own = this.#owner ? undefined : ownership.attribute(targets);
+    const own = this.#attribute();
     const caller = await ownership.identify(targets, this.#owner);
     const { manual, scoped } = this.#holdsOf(caller);
-    const known = own || caller.owner || scoped.length > 0;
-    const guessed = known
-      ? [own?.attempt.hold ?? own?.orElse ?? []].flat()
-      : this.#guard?.holds(this.#kind).slice(0, 1);
-
-    const holds = [...new Set([...manual, ...scoped, ...(guessed ?? [])])].filter((hold) => hold.isHeld());
+    // Where it may be somebody else's, it counts all the same: the unlock() that a guard leads to is what refuses.
+    const attempted = own && isMeant(own, caller, scoped) ? own.held.slice(0, 1) : [];
+    const holds = [...new Set([...manual, ...scoped, ...attempted])].filter((hold) => hold.isHeld());
     const byLease = new Map(holds.flatMap((hold) => hold.members).map((hold) => [hold.lease, hold]));
     const [elsewhere] = await Promise.all([
       this.#owner ? countElsewhere(engine, targets, this.#owner.id) : 0,
@@ -140,14 +127,16 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
   async #take(options: api.LockOptions | undefined, defaultWaitMs: number): Promise<H | null> {
     const services = this.#services;
     const subject = this.#subject;
-    const attempt = this.#owner ? undefined : services.ownership.beginAttempt(subject.targets);
+    const attempt = this.#owner
+      ? undefined
+      : services.ownership.beginAttempt(subject.targets, this.#unlockGuard);
     let terms: Terms | undefined;
     let hold: Hold | undefined;
     let refusal: Refusal;
     try {
       terms = termsOf(services, subject, options, defaultWaitMs);
       const caller = services.ownership.identify(subject.targets, this.#owner);
-      const ownHold = this.#kind.shared ? undefined : attempt?.ownHold;
+      const ownHold = this.#kind.shared ? undefined : attempt?.outer?.hold;
       const warning = !terms.once && ownHold && warnOfSecondLock(services, this.name, ownHold);
       const acquiring = acquire(services, subject, terms, true, caller);
       const outcome = await (warning
@@ -155,27 +144,29 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
         : acquiring);
       if (!(outcome instanceof Refusal)) {
         assertUsable(services, subject, outcome, terms);
-        return this.#present((hold = outcome), terms, attempt);
+        hold = outcome;
+        if (!attempt && !terms.renews) watchHandedOver(services.engine, hold);
+        return present(services, subject, hold, terms, this.#guard) as api.UnfencedHold as H;
       }
       refusal = ownHold?.isHeld() ? outcome.withAdvice(SECOND_LOCK) : outcome;
     } catch (error) {
       throw terms ? reportFailure(services, subject, terms, error) : error;
     } finally {
-      attempt?.settle(hold);
-      if (!hold) this.#guard?.failed();
+      if (attempt) services.ownership.settleAttempt(attempt, hold);
     }
     reportBusy(services, subject, terms);
     if (defaultWaitMs > 0) throw timeoutError(this.name, terms, refusal);
     return null;
   }
 
-  #present(hold: Hold, terms: Terms, attempt: Attempt<Hold> | undefined): H {
-    const services = this.#services;
-    const ownerless = attempt && !services.ownership.ownerOf(hold);
-    const guard = ownerless ? (this.#guard ??= new UnlockGuard()) : undefined;
-    if (attempt) guard?.track(hold, attempt);
-    else if (!terms.renews) watchHandedOver(services.engine, hold);
-    return present(services, this.#subject, hold, terms, guard) as api.UnfencedHold as H;
+  #attribute(): Attribution<Hold> | undefined {
+    return this.#owner
+      ? undefined
+      : this.#services.ownership.attribute(this.#subject.targets, this.#unlockGuard);
+  }
+
+  get #unlockGuard(): UnlockGuard {
+    return (this.#guard ??= new UnlockGuard());
   }
 
   /** A multi-lock's hold is not a hold of the locks on its names, except to the code inside its callback. */
@@ -194,4 +185,9 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
       scoped: kind === 'multi' ? scoped.filter(isOfThisLock) : scoped,
     };
   }
+}
+
+/** Inside an `asOwner` or a `withLock` on the lock, a hold that merely shares the lock object is not the caller's. */
+function isMeant({ by }: Attribution<Hold>, caller: Caller<Hold>, scoped: readonly Hold[]): boolean {
+  return by !== 'object' || (!caller.owner && scoped.length === 0);
 }

@@ -39,13 +39,21 @@ export class Stack {
   }
 
   /**
-   * Whether a function that was awaiting `earlier` has moved on to here. One that is still at the same `await` proves
-   * nothing: it may be waiting for many branches.
+   * How far out the nearest function is that was awaiting `earlier`, and `also` if given, and has moved on to here.
+   * `Infinity` if there is none. One that is still at the same `await` proves nothing: it may be waiting for many branches.
    */
-  continues(earlier: Stack): boolean {
-    const before = earlier.#decoded().#awaiting;
-    if (before.has(this.#decoded().#resumed ?? '')) return true;
-    return [...this.#awaiting].some(([fn, place]) => (before.get(fn) ?? place) !== place);
+  distanceFrom(earlier: Stack, also = earlier): number {
+    const [before, alsoBefore] = [earlier.#decoded().#awaiting, also.#decoded().#awaiting];
+    const frames = [[this.#decoded().#resumed ?? '', 'running'] as const, ...this.#awaiting];
+    const index = frames.findIndex(
+      ([fn, place]) => alsoBefore.has(fn) && (before.get(fn) ?? place) !== place,
+    );
+    return index < 0 ? Infinity : index;
+  }
+
+  /** Whether one function was awaiting both. */
+  sharesAwaiter(other: Stack): boolean {
+    return [...this.#decoded().#awaiting.keys()].some((fn) => other.#decoded().#awaiting.has(fn));
   }
 
   #decoded(): this {
@@ -56,7 +64,8 @@ export class Stack {
       const fn = `${file}:${site.getEnclosingLineNumber()}:${site.getEnclosingColumnNumber()}`;
       isBelowEventLoop ||= file === 'node:internal/process/task_queues';
       if (!site.isAsync()) this.#resumed = isBelowEventLoop ? this.#resumed : fn;
-      else if (file) this.#awaiting.set(fn, `${site.getLineNumber()}:${site.getColumnNumber()}`);
+      else if (site.getPromiseIndex() === null)
+        this.#awaiting.set(fn, `${site.getLineNumber()}:${site.getColumnNumber()}`);
     }
     this.#captured = undefined;
     return this;

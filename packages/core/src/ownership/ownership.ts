@@ -1,6 +1,7 @@
 import { context } from '../context.js';
 import { sameMode, type Target } from '../kinds.js';
-import { Attempt, type Attribution } from './attempt.js';
+import { Attempt } from './attempt.js';
+import { type Attribution, OpenAttempts } from './open-attempts.js';
 import { BranchMutex } from './branch-mutex.js';
 import { awaitedCaller, type Caller, namedCaller, stranger } from './caller.js';
 import type { Held } from './held.js';
@@ -35,6 +36,7 @@ const NONE: readonly never[] = [];
 export class Ownership<H extends Held> {
   readonly #ownerTable: OwnerTable<H> = new Map();
   readonly #entries = new Map<H, Entry<H>>();
+  readonly #attempts = new OpenAttempts<H>();
   readonly #nobody = stranger<H>();
 
   namedOwner(id: string): Owner<H> {
@@ -95,16 +97,24 @@ export class Ownership<H extends Held> {
     return context.run({ scope: undefined, attempt: undefined }, fn);
   }
 
-  /** Marks the calling flow with a new attempt. */
-  beginAttempt(targets: readonly Target[]): Attempt<H> {
+  /** Marks the calling flow with a new attempt through `object`. */
+  beginAttempt(targets: readonly Target[], object: object): Attempt<H> {
     const outer = this.#context();
-    const attempt = new Attempt({ client: this, targets }, outer?.attempt);
+    const attempt = new Attempt({ client: this, targets, object }, outer?.attempt);
     context.enterWith({ scope: outer?.scope, attempt });
+    this.#attempts.add(attempt);
     return attempt;
   }
 
-  attribute(targets: readonly Target[]): Attribution<H> | undefined {
-    return this.#context()?.attempt?.attribute({ client: this, targets });
+  settleAttempt(attempt: Attempt<H>, hold: H | undefined): void {
+    attempt.settle(hold);
+    this.#attempts.settled(attempt, hold && this.ownerOf(hold) !== undefined);
+  }
+
+  /** What the running code may have attempted on this lock. */
+  attribute(targets: readonly Target[], object: object): Attribution<H> {
+    const lock = { client: this, targets, object };
+    return this.#attempts.attribute(lock, this.#context()?.attempt?.search(lock));
   }
 
   holdings(caller: Caller<H>, target: Target): Holdings<H> {

@@ -69,6 +69,11 @@ export class Referee {
     if (!isValid(entry)) return;
     const rivals = others.filter((other) => {
       if (other.target.reads && entry.target.reads) return false;
+      // A read under a write hold takes no turn among that hold's branches.
+      const sharesWriter = entry.ancestors.some(
+        (each) => !each.target.reads && other.ancestors.includes(each),
+      );
+      if (sharesWriter && (other.target.reads || entry.target.reads)) return false;
       if (entry.ancestors.includes(other)) return (this.seen.add('re-entry'), false);
       return !vouchesFor(entry, other) && !vouchesFor(other, entry);
     });

@@ -1,0 +1,182 @@
+import { now } from '../engine/clock.js';
+import type { Target } from '../kinds.js';
+import { Stack } from './async-stack.js';
+import type { Attempt, LockIdentity } from './attempt.js';
+import type { Held } from './held.js';
+
+/** The most failed attempts that are kept for one lock, and lost ones for all. */
+const MAX_ENDED = 1024;
+/** A failure this shortly before a grant may have its `unlock()` after it. */
+const LATE_UNLOCK_MS = 100;
+
+/** Which attempts an `unlock()` or a query may be about. */
+export interface Attribution<H extends Held> {
+  /** What shows it: the caller's own context and stack, its stack alone, or only the lock object that it uses. */
+  readonly by: 'context' | 'stack' | 'object';
+  /** Holds that stand, and may be the caller's. */
+  readonly held: readonly H[];
+  /** A failed or lost attempt that may be the caller's. */
+  readonly ended?: Attempt<H>;
+  /** `held` were taken through other lock objects, and nothing proves that the caller made any attempt at all. */
+  readonly unproven?: boolean;
+}
+
+interface Times {
+  readonly begunAt: number;
+  settledAt: number;
+  /** It belongs to an `asOwner`, whose holds nobody else unlocks. */
+  owned: boolean;
+}
+
+/** The attempts on one key whose `unlock()` may still come. */
+interface Open<H extends Held> {
+  readonly active: Map<Attempt<H>, Times>;
+  /** Failed or lost, with when. */
+  readonly ended: Map<Attempt<H>, number>;
+}
+
+/** One client's attempts, for an `unlock()` whose own attempt is hidden from it. */
+export class OpenAttempts<H extends Held> {
+  readonly #byKey = new Map<string, Open<H>>();
+  readonly #lost = new Set<Attempt<H>>();
+
+  add(attempt: Attempt<H>): void {
+    const key = keyOf(attempt.lock);
+    const open = this.#byKey.get(key) ?? { active: new Map(), ended: new Map() };
+    this.#byKey.set(key, open);
+    open.active.set(attempt, { begunAt: now(), settledAt: Infinity, owned: false });
+  }
+
+  settled(attempt: Attempt<H>, owned = false): void {
+    const open = this.#byKey.get(keyOf(attempt.lock)) as Open<H>;
+    const times = Object.assign(open.active.get(attempt) as Times, { settledAt: now(), owned });
+    const { hold } = attempt;
+    if (!hold) return this.#end(open, attempt, true);
+    hold.onEnd(() => {
+      // What ended before this hold began has had its time, and puts no later hold in doubt.
+      for (const [earlier, endedAt] of open.ended) {
+        if (endedAt > times.settledAt) break;
+        this.#forget(open, earlier);
+      }
+      // A hold that runs out after a refusal causes no further one.
+      this.#end(open, attempt, !hold.unlocked && !hold.wasLetGo && !owned);
+    });
+  }
+
+  /** `newest` is the newest attempt on the lock that the caller's context has. */
+  attribute(lock: LockIdentity, newest: Attempt<H> | undefined): Attribution<H> {
+    const isPlain =
+      newest?.isHeld && !newest.isFollowed && !newest.earlier && newest.lock.object === lock.object;
+    if (isPlain) return { by: 'context', held: [newest.hold as H] };
+
+    const here = new Stack();
+    const first = newest && newest.latestRetry.distance(here) < Infinity ? newest.latestRetry : newest;
+    const visible: Attempt<H>[] = [];
+    for (let each = first; each; each = each.earlier) if (each.isOpen) visible.push(each);
+    const own = nearest(visible, (each) => each.distance(here));
+    const [last] = own.attempts;
+
+    // Above a hold that the caller has, only an attempt made since can matter.
+    const open = this.#byKey.get(keyOf(lock));
+    const isLast = last === first && last?.isHeld;
+    const others = [...(open?.active.keys() ?? []), ...(open?.ended.keys() ?? [])].filter(
+      (each) =>
+        (!isLast || each.cameAfter(last)) && each.isOpen && each.isOn(lock) && !visible.includes(each),
+    );
+    const hidden = nearest(others, (each) => each.hiddenDistance(here));
+
+    const rivals = hidden.distance <= own.distance ? hidden.attempts : [];
+    const isSuperseded =
+      hidden.distance < own.distance ||
+      rivals.some((each) => each.serial > (last?.serial ?? 0) && first?.isFollowed);
+    if (last && !isSuperseded) {
+      if (last.isHeld) return { by: 'context', held: [last.hold as H] };
+      const outer: Attempt<H>[] = [];
+      for (let each = last.outer; each; each = each.outer) if (own.attempts.includes(each)) outer.push(each);
+      return { by: 'context', held: holdsOf([...outer, ...rivals]), ended: last };
+    }
+    if (rivals.length > 0) {
+      const tied = hidden.distance === own.distance ? own.attempts : [];
+      const unproven = rivals.some((each) => each.isHeld && each.lock.object !== lock.object);
+      return { by: 'stack', ...this.#weigh(open, rivals, tied), unproven };
+    }
+    return this.#guess(lock, open, here, first, visible);
+  }
+
+  /** For a caller that the stack does not show: a callback, or a flow other than the one that locked. */
+  #guess(
+    lock: LockIdentity,
+    open: Open<H> | undefined,
+    here: Stack,
+    first: Attempt<H> | undefined,
+    visible: Attempt<H>[],
+  ): Attribution<H> {
+    // A flow that has unlocked its hold has nothing more to unlock.
+    if (first?.hold?.unlocked && !first.isFollowed && first.distance(here) < Infinity)
+      return { by: 'context', held: [] };
+    const isThroughObject = (each: Attempt<H>): boolean => each.lock.object === lock.object;
+    const [seen] = visible.filter((each) => !each.isHeld || isThroughObject(each) || !each.wasAwaited);
+    if (seen?.isHeld) return { by: 'context', held: [seen.hold as H] };
+    // If a later attempt followed its failure, that may be a loop which retries from a timer.
+    if (seen && (seen.hold || !seen.isFollowed))
+      return { by: 'context', held: holdsOf([seen.outer]), ended: seen };
+    const candidates = [...(open?.active.keys() ?? []), ...(open?.ended.keys() ?? [])].filter(
+      (each) => each.isOpen && isThroughObject(each) && each.isOn(lock) && !open?.active.get(each)?.owned,
+    );
+    return { by: 'object', ...this.#weigh(open, candidates, []) };
+  }
+
+  /** A failure puts only the holds of its own time in doubt: most callers that fail never call `unlock()`. */
+  #weigh(
+    open: Open<H> | undefined,
+    candidates: Attempt<H>[],
+    own: Attempt<H>[],
+  ): Pick<Attribution<H>, 'held' | 'ended'> {
+    let since = Infinity;
+    for (const each of candidates) {
+      const times = each.isHeld ? open?.active.get(each) : undefined;
+      if (times) since = Math.min(since, Math.max(times.begunAt, times.settledAt - LATE_UNLOCK_MS));
+    }
+    const held = holdsOf([...candidates, ...own]);
+    const counts = (each: Attempt<H>): boolean =>
+      !each.isHeld &&
+      (since === Infinity || each.hold !== undefined || (open?.ended.get(each) ?? 0) >= since);
+    return { held, ended: candidates.find(counts) ?? own.find((each) => !each.isHeld) };
+  }
+
+  #end(open: Open<H>, attempt: Attempt<H>, mayUnlock: boolean): void {
+    open.active.delete(attempt);
+    if (mayUnlock) open.ended.set(attempt, now());
+    if (mayUnlock && attempt.hold) this.#lost.add(attempt);
+    const [oldest] =
+      open.ended.size > MAX_ENDED ? open.ended.keys() : this.#lost.size > MAX_ENDED ? this.#lost : [];
+    if (oldest) this.#forget(this.#byKey.get(keyOf(oldest.lock)) as Open<H>, oldest);
+    if (open.active.size > 0) return;
+    for (const each of open.ended.keys()) if (!each.hold || !each.isOpen) this.#forget(open, each);
+    if (open.ended.size === 0) this.#byKey.delete(keyOf(attempt.lock));
+  }
+
+  #forget(open: Open<H>, attempt: Attempt<H>): void {
+    open.ended.delete(attempt);
+    this.#lost.delete(attempt);
+    if (open.active.size + open.ended.size === 0) this.#byKey.delete(keyOf(attempt.lock));
+  }
+}
+
+function keyOf({ targets }: LockIdentity): string {
+  return (targets[0] as Target).key;
+}
+
+function holdsOf<H extends Held>(attempts: (Attempt<H> | undefined)[]): H[] {
+  return attempts.flatMap((each) => (each?.isHeld ? [each.hold as H] : []));
+}
+
+/** Those at the least distance, unless that is infinite. */
+function nearest<T>(all: T[], distanceOf: (each: T) => number): { distance: number; attempts: T[] } {
+  const distances = all.map(distanceOf);
+  const distance = distances.reduce((least, each) => Math.min(least, each), Infinity);
+  return {
+    distance,
+    attempts: distance < Infinity ? all.filter((_, index) => distances[index] === distance) : [],
+  };
+}
