@@ -38,11 +38,11 @@ class Handle implements api.Hold {
   }
 
   get signal(): AbortSignal {
-    return this.#announcer.signal;
+    return (this.#guard?.standInFor(this.#hold) ?? this.#announcer).signal;
   }
 
   get remainingMs(): number {
-    return Math.ceil(this.#hold.remainingMs());
+    return this.#guard?.standInFor(this.#hold)?.remainingMs ?? Math.ceil(this.#hold.remainingMs());
   }
 
   async extend(ms: number): Promise<void> {
@@ -62,7 +62,7 @@ class Handle implements api.Hold {
   }
 
   unlock(): Promise<void> {
-    return (this.#guard?.standInFor(this.#hold) ?? this.#hold).unlock();
+    return (this.#guard?.toUnlock(this.#hold) ?? this.#hold).unlock();
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -58,8 +58,14 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
     const identified = ownership.identify(targets, this.#owner);
     const caller = identified instanceof Promise ? await identified : identified;
     const { manual, scoped } = this.#holdsOf(caller);
-    const isOwn = own && isMeant(own, caller, scoped) && !(caller.owner && manual.length > 0);
-    const hold = isOwn ? this.#unlockGuard.choose(this.name, own) : manual.at(-1);
+    // An owner's holds count down, whoever took them. Its caller's own goes first, if that is certain.
+    const countsDown =
+      caller.owner && manual.length > 0 && (own?.held.length !== 1 || own.ended || own.unproven);
+    const chosen =
+      own && isMeant(own, caller, scoped) && !countsDown
+        ? this.#unlockGuard.choose(this.name, own)
+        : manual.at(-1);
+    const hold = chosen instanceof Promise ? await chosen : chosen;
     if (hold && !hold.unlocked) return hold.unlock();
     if (this.#owner && (await unlockElsewhere(engine, targets, this.#owner.id))) return;
     throw new LockNotHeldError(
@@ -146,7 +152,9 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
         assertUsable(services, subject, outcome, terms);
         hold = outcome;
         if (!attempt && !terms.renews) watchHandedOver(services.engine, hold);
-        return present(services, subject, hold, terms, this.#guard) as api.UnfencedHold as H;
+        const handle: api.UnfencedHold = present(services, subject, hold, terms, this.#guard);
+        if (this.#kind.shared) this.#guard?.presented(hold, handle);
+        return handle as H;
       }
       refusal = ownHold?.isHeld() ? outcome.withAdvice(SECOND_LOCK) : outcome;
     } catch (error) {

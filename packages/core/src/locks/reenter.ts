@@ -1,4 +1,3 @@
-import { Refusal } from '../engine/failures.js';
 import type { Target } from '../kinds.js';
 import { reenterName } from './acquire.js';
 import type { Call, Outcome, Services, Subject } from './call.js';
@@ -25,19 +24,19 @@ export class Reentry implements Subject {
     return parent !== undefined;
   };
 
-  /** The names are taken in their sorted order, so that two branches cannot each have a turn that the other needs. */
+  /** It queues for all names in one step, so two branches cannot each have a turn that the other needs. */
   async acquire(services: Services, call: Call): Promise<Outcome> {
     const { members } = this.#hold;
     this.#hold.assertHeld();
-    const holds: Hold[] = [];
-    try {
-      for (const member of members) {
-        const outcome = await reenterName(services, member, call);
-        if (outcome instanceof Refusal) return outcome;
-        holds.push(outcome);
-      }
-    } finally {
-      if (holds.length < members.length) for (const hold of holds) hold.discard();
+    const results = await Promise.allSettled(members.map((member) => reenterName(services, member, call)));
+    const holds = results.flatMap((result) =>
+      result.status === 'fulfilled' && result.value instanceof Hold ? [result.value] : [],
+    );
+    for (const result of results) {
+      if (result.status === 'fulfilled' && result.value instanceof Hold) continue;
+      for (const hold of holds) hold.discard();
+      if (result.status === 'rejected') throw result.reason;
+      return result.value;
     }
     Hold.tie(holds);
     return holds[members.indexOf(this.#hold)] as Hold;

@@ -1,3 +1,4 @@
+import type { UnfencedHold } from '../api.js';
 import { AmbiguousOwnerError } from '../errors.js';
 import type { Attribution } from '../ownership/open-attempts.js';
 import type { Hold } from './hold.js';
@@ -7,8 +8,13 @@ export class UnlockGuard {
   /** Holds that were released in the place of a like one, with the holds that could have been meant. */
   #replaced: WeakMap<Hold, readonly Hold[]> | undefined = undefined;
 
+  #handles: WeakMap<Hold, UnfencedHold> | undefined = undefined;
+
   /** Gives the caller's hold, which may be a lost one. It throws if the caller could be the holder or somebody else. */
-  choose(lockName: string, { held, ended, unproven }: Attribution<Hold>): Hold | undefined {
+  choose(
+    lockName: string,
+    { held, ended, unproven }: Attribution<Hold>,
+  ): Hold | undefined | Promise<Hold | undefined> {
     const [oldest] = held;
     if (!oldest && ended?.hold) return ended.hold;
     // Each caller unlocks once, so when every failure has had its refusal, the next call is the holder's.
@@ -18,21 +24,40 @@ export class UnlockGuard {
       throw ambiguous(lockName, held, `another attempt has ${ended.hold ? 'lost its hold' : 'failed'}`);
     if (unproven)
       throw ambiguous(lockName, held, 'a helper that awaits before it locks took it through another object');
-    if (held.length === 1) return oldest;
+    return held.length === 1 ? oldest : this.#chooseAmong(lockName, held);
+  }
 
-    // Of several readers or permit holders any one may go, if they are alike and nobody watches its signal.
-    const alike = held.every((hold) => hold.isPlain && hold.permits === oldest.permits);
-    const spare = alike ? held.find((hold) => !hold.isWatched) : undefined;
+  presented(hold: Hold, handle: UnfencedHold): void {
+    (this.#handles ??= new WeakMap()).set(hold, handle);
+  }
+
+  /** The hold that now serves the user of `hold`, if that one went in another's place. */
+  standInFor(hold: Hold): UnfencedHold | undefined {
+    const other = this.#otherThan(hold);
+    return other && this.#handles?.get(other);
+  }
+
+  /** What `hold.unlock()` ends. */
+  toUnlock(hold: Hold): Hold {
+    const [other, among = []] = [this.#otherThan(hold), this.#replaced?.get(hold)];
+    this.#replaced?.delete(hold);
+    return other ? this.#replace(other, among) : hold;
+  }
+
+  /** Of several readers or permit holders any one may go, if they are alike and nobody watches its signal. */
+  async #chooseAmong(lockName: string, candidates: readonly Hold[]): Promise<Hold | undefined> {
+    // A hold that has just been granted may not have reached its user yet.
+    await new Promise<void>((resolve) => process.nextTick(resolve));
+    const held = candidates.filter((hold) => hold.isHeld());
+    if (held.length < 2) return held[0];
+    const alike = held.every((hold) => hold.isPlain && hold.permits === held[0]?.permits);
+    const spare = alike ? held.find((hold) => !hold.isWatched && !this.#replaced?.has(hold)) : undefined;
     if (!spare) throw ambiguous(lockName, held, 'it has several holds that differ');
     return this.#replace(spare, held);
   }
 
-  /** What `hold.unlock()` ends, if `hold` itself went in another's place. */
-  standInFor(hold: Hold): Hold | undefined {
-    const others = this.#replaced?.get(hold) ?? [];
-    this.#replaced?.delete(hold);
-    const other = others.find((each) => each.isHeld());
-    return other && this.#replace(other, others);
+  #otherThan(hold: Hold): Hold | undefined {
+    return this.#replaced?.get(hold)?.find((each) => each.isHeld());
   }
 
   #replace(hold: Hold, among: readonly Hold[]): Hold {

@@ -31,7 +31,9 @@ export class Stack {
   #captured: object | undefined = capture(2 * FIRST_DEPTH);
   /** The function that the event loop had resumed, at the bottom of the running ones. */
   #resumed: string | undefined = undefined;
-  /** The functions that awaited it, each with the place of its `await`. */
+  /** The running functions, each with the place of its call. */
+  readonly #running = new Map<string, string>();
+  /** The functions that awaited those, each with the place of its `await`. */
   readonly #awaiting = new Map<string, string>();
 
   get isAwaited(): boolean {
@@ -51,6 +53,12 @@ export class Stack {
     return index < 0 ? Infinity : index;
   }
 
+  /** Whether the resumed function is at the very call where it was in `other`, as another run of it would be. */
+  repeats(other: Stack): boolean {
+    const fn = this.#decoded().#resumed ?? '';
+    return this.#running.get(fn) === other.#decoded().#running.get(fn);
+  }
+
   /** Whether one function was awaiting both. */
   sharesAwaiter(other: Stack): boolean {
     return [...this.#decoded().#awaiting.keys()].some((fn) => other.#decoded().#awaiting.has(fn));
@@ -63,9 +71,9 @@ export class Stack {
       // A function is known by where it is defined, so that anonymous and minified ones differ too.
       const fn = `${file}:${site.getEnclosingLineNumber()}:${site.getEnclosingColumnNumber()}`;
       isBelowEventLoop ||= file === 'node:internal/process/task_queues';
-      if (!site.isAsync()) this.#resumed = isBelowEventLoop ? this.#resumed : fn;
-      else if (site.getPromiseIndex() === null)
-        this.#awaiting.set(fn, `${site.getLineNumber()}:${site.getColumnNumber()}`);
+      const place = `${site.getLineNumber()}:${site.getColumnNumber()}`;
+      if (!site.isAsync() && !isBelowEventLoop) this.#running.set((this.#resumed = fn), place);
+      else if (site.isAsync() && site.getPromiseIndex() === null) this.#awaiting.set(fn, place);
     }
     this.#captured = undefined;
     return this;

@@ -24,16 +24,16 @@ export class Attempt<H extends Held> {
   readonly serial = ++serials;
   #state: 'pending' | 'failed' | 'closed' | 'granted' = 'pending';
   #hold: H | undefined = undefined;
-  /** The stack when it, or the first attempt of its retry loop, began; and when it settled. */
-  #begun = new Stack();
+  /** The stack when it began, when the first attempt of its retry loop did, and when it settled. */
+  readonly #begun = new Stack();
+  #loopBegun = this.#begun;
   #settled: Stack | undefined = undefined;
   /** The serial of the newest attempt on this lock that its context had. */
   #inherited = 0;
   #isFollowed = false;
   /** An earlier attempt on this lock that may be the same flow's. */
   #earlier: Attempt<H> | undefined = undefined;
-  /** Whether the flow had the hold of `#earlier` when it made this attempt. */
-  #isNested = false;
+  #outer: Attempt<H> | undefined = undefined;
   /** While it is pending: the failed attempt that it may be a retry of. */
   #retried: Attempt<H> | undefined = undefined;
   /** Shared by the attempts of a retry loop, whose caller sees only the first. */
@@ -78,11 +78,19 @@ export class Attempt<H extends Held> {
 
   /** The attempt whose hold the same flow had when it made this one. */
   get outer(): Attempt<H> | undefined {
-    return this.#isNested ? this.#earlier : undefined;
+    return this.#outer;
   }
 
-  get latestRetry(): Attempt<H> {
-    return this.#loop?.latest ?? this;
+  get wasRetried(): boolean {
+    return this.#latest !== this;
+  }
+
+  /** The last attempt of its retry loop, if the code at `here` ran that loop. A sibling that came later is no retry. */
+  outcomeFor(here: Stack): Attempt<H> {
+    const latest = this.#latest;
+    const distance =
+      latest.#settled && latest !== this ? here.distanceFrom(latest.#settled, latest.#begun) : Infinity;
+    return distance < Infinity && distance <= this.distance(here) ? latest : this;
   }
 
   /** False for a promise chain with no async function in it, of which the stack says nothing. */
@@ -101,7 +109,7 @@ export class Attempt<H extends Held> {
 
   /** The same among the functions that it is hidden from. */
   hiddenDistance(here: Stack): number {
-    return this.#settled ? here.distanceFrom(this.#settled, this.#begun) : Infinity;
+    return this.#settled ? here.distanceFrom(this.#settled, this.#loopBegun) : Infinity;
   }
 
   /** Must be called from the async function whose promise the user awaits. */
@@ -112,8 +120,7 @@ export class Attempt<H extends Held> {
     this.#settled = new Stack();
     this.#retried = undefined;
     if (!retried?.isOpen || !this.#settled.sharesAwaiter(retried.#settled as Stack)) return;
-    retried.close();
-    this.#begun = retried.#begun;
+    this.#loopBegun = retried.#loopBegun;
     this.#inherited = retried.#inherited;
     this.#loop = retried.#loop ??= { latest: this };
     this.#loop.latest = this;
@@ -125,20 +132,34 @@ export class Attempt<H extends Held> {
   }
 
   #follow(newest: Attempt<H>): void {
-    const earlier = newest.latestRetry;
-    earlier.#isFollowed = true;
+    const earlier = newest.#latest;
+    newest.#isFollowed = earlier.#isFollowed = true;
     this.#inherited = earlier.serial;
     if (earlier.#state === 'failed' && earlier.distance(this.#begun) < Infinity) this.#retried = earlier;
 
-    let live: Attempt<H> | undefined = earlier;
-    while (live && live.#state !== 'pending' && !live.isHeld) live = live.#earlier;
     // The links to attempts that have ended would make an endless chain.
+    const live = earlier.#nearest((each) => each.#state === 'pending' || each.isHeld);
     if (live !== earlier) earlier.#earlier = live;
-    if (!live) return;
-    this.#isNested = live.isHeld && (!live.wasAwaited || live.distance(this.#begun) < Infinity);
-    // One flow may ask for several shared holds at once. Any other pending attempt is a sibling's.
-    if (this.#isNested || (live.#state === 'pending' && this.#target.kind.shared)) this.#earlier = live;
-    while (live.#earlier?.hold?.unlocked) live.#earlier = live.#earlier.#earlier;
+    if (live) live.#earlier &&= live.#earlier.#nearest((each) => !each.#hold?.unlocked);
+
+    const held = earlier.#state === 'pending' ? earlier.#outer : earlier.#nearest((each) => each.isHeld);
+    const isOwn = held?.isHeld && (!held.wasAwaited || held.distance(this.#begun) < Infinity);
+    if (isOwn && !this.#begun.repeats(held.#begun)) this.#outer = held;
+    // One flow may ask for several shared holds, at once or in a loop. On any other lock that would be a sibling.
+    this.#earlier =
+      this.#target.kind.shared && live && (isOwn || live.#state === 'pending') ? live : this.#outer;
+    while (held && held.#outer?.hold?.unlocked) held.#outer = held.#outer.#outer;
+  }
+
+  #nearest(test: (attempt: Attempt<H>) => boolean): Attempt<H> | undefined {
+    if (test(this)) return this;
+    let each = this.#earlier;
+    while (each && !test(each)) each = each.#earlier;
+    return each;
+  }
+
+  get #latest(): Attempt<H> {
+    return this.#loop?.latest ?? this;
   }
 
   get #target(): Target {
@@ -194,7 +215,7 @@ export class Attempt<H extends Held> {
     for (let each = this.#previous; each; each = each.#previous) {
       const live = each.#state === 'pending' || each.isHeld;
       if (live || (kept.length < RECENT && each.isOpen)) kept.push(each);
-      else if (!each.#earlier?.isHeld) each.#earlier = undefined;
+      else if (!each.#earlier?.isHeld) each.#earlier = each.#outer = undefined;
     }
     for (const [index, each] of kept.entries()) {
       each.#previous = kept[index + 1];

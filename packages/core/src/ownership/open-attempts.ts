@@ -53,9 +53,11 @@ export class OpenAttempts<H extends Held> {
     const { hold } = attempt;
     if (!hold) return this.#end(open, attempt, true);
     hold.onEnd(() => {
-      // What ended before this hold began has had its time, and puts no later hold in doubt.
+      // What ended before this hold and the older ones has had its time, and puts no later hold in doubt.
+      const [oldest] = open.active.values();
+      const before = oldest === times ? times.settledAt : (oldest as Times).begunAt;
       for (const [earlier, endedAt] of open.ended) {
-        if (endedAt > times.settledAt) break;
+        if (endedAt >= before) break;
         this.#forget(open, earlier);
       }
       // A hold that runs out after a refusal causes no further one.
@@ -70,7 +72,7 @@ export class OpenAttempts<H extends Held> {
     if (isPlain) return { by: 'context', held: [newest.hold as H] };
 
     const here = new Stack();
-    const first = newest && newest.latestRetry.distance(here) < Infinity ? newest.latestRetry : newest;
+    const first = newest?.outcomeFor(here);
     const visible: Attempt<H>[] = [];
     for (let each = first; each; each = each.earlier) if (each.isOpen) visible.push(each);
     const own = nearest(visible, (each) => each.distance(here));
@@ -81,7 +83,11 @@ export class OpenAttempts<H extends Held> {
     const isLast = last === first && last?.isHeld;
     const others = [...(open?.active.keys() ?? []), ...(open?.ended.keys() ?? [])].filter(
       (each) =>
-        (!isLast || each.cameAfter(last)) && each.isOpen && each.isOn(lock) && !visible.includes(each),
+        (!isLast || each.cameAfter(last)) &&
+        each.isOpen &&
+        !each.wasRetried &&
+        each.isOn(lock) &&
+        !visible.includes(each),
     );
     const hidden = nearest(others, (each) => each.hiddenDistance(here));
 

@@ -52,7 +52,8 @@ export class Owner<H extends Held> {
       if (manual && !hold.unlocked && !this.portable) return;
       this.#update(target, (usage) => {
         const holds = manual ? usage.manual : usage.scoped;
-        holds.splice(holds.lastIndexOf(hold), 1);
+        const index = holds.lastIndexOf(hold);
+        if (index >= 0) holds.splice(index, 1);
       });
     });
   }

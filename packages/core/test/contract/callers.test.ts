@@ -99,3 +99,45 @@ contract(
   },
   exclusive,
 );
+
+contract(
+  'of two runs of one handler, the one that awaited before it failed leaves the other alone',
+  async (t) => {
+    const lock = await t.lock();
+    const [held, asked] = [gate(), gate()];
+    async function handle(before?: Promise<void>) {
+      if (before) await before;
+      if (await lock.tryLock()) await (held.open(), asked.opened);
+      const answer = [await lock.isHeldByCurrentOwner(), await lock.unlock().catch((error) => error.name)];
+      asked.open();
+      return answer;
+    }
+    expect(await Promise.all([handle(), handle(held.opened)])).toEqual([
+      [true, undefined],
+      [false, 'LockNotHeldError'],
+    ]);
+  },
+  exclusive,
+);
+
+contract(
+  'a handler that failed does not take a later run of itself for its own retry',
+  async (t) => {
+    const lock = await t.lock();
+    const rival = await (await t.rival()).lock();
+    const [freed, taken] = [gate(), gate()];
+    async function handle(before?: Promise<void>) {
+      if (before) await before;
+      if (await lock.tryLock()) return taken.open();
+      await rival.unlock().then(freed.open);
+      await taken.opened;
+      return failureOf(lock.unlock());
+    }
+    expect(await Promise.all([handle(), handle(freed.opened)])).toMatchObject([
+      { name: 'LockNotHeldError' },
+      undefined,
+    ]);
+    expect(await t.isFree()).toBe(false);
+  },
+  exclusive,
+);
