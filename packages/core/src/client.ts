@@ -81,7 +81,7 @@ class QuorumClient implements api.RedlockClient {
 
   getReadWriteLock(name: string, options?: api.OwnerOptions): api.ReadWriteLock {
     // One for both sides, since a downgraded hold moves from one to the other.
-    const guard = new UnlockGuard();
+    const guard = new UnlockGuard(this.#factory.ownership);
     const read = this.#factory.lock(name, KINDS.read, options, guard);
     const write = this.#factory.lock<api.WriteHold>(name, KINDS.write, options, guard);
     return { name, readLock: () => read, writeLock: () => write };

@@ -53,7 +53,6 @@ export class Hold implements Held, Alarm, Tenant {
   #unlocked = false;
   #loss: LockError | undefined = undefined;
   #handedOver = false;
-  #letGo = false;
   #endListeners: (() => void)[] | undefined = undefined;
   #observer: HoldObserver | undefined = undefined;
 
@@ -136,10 +135,6 @@ export class Hold implements Held, Alarm, Tenant {
     return this.#observer?.isWatched ?? false;
   }
 
-  get wasLetGo(): boolean {
-    return this.#letGo;
-  }
-
   onEnd(listener: () => void): void {
     if (this.ended) listener();
     else if (this.#endListeners) this.#endListeners.push(listener);
@@ -188,7 +183,6 @@ export class Hold implements Held, Alarm, Tenant {
   /** Lets all members run out with the leases that they have. */
   letGo(): void {
     for (const hold of this.members) {
-      hold.#letGo = true;
       if (!hold.#renews) continue;
       hold.#stopRenewing();
       hold.#limit({ leaseEnd: hold.#lease.validUntil });

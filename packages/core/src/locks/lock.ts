@@ -56,7 +56,7 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
     const { targets } = this.#subject;
     const own = this.#attribute();
     const identified = ownership.identify(targets, this.#owner);
-    const caller = identified instanceof Promise ? await identified : identified;
+    const caller = withOwnerOf(own, identified instanceof Promise ? await identified : identified);
     const { manual, scoped } = this.#holdsOf(caller);
     // An owner's holds count down, whoever took them. Its caller's own goes first, if that is certain.
     const countsDown =
@@ -83,10 +83,10 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
     const { engine, ownership } = this.#services;
     const { targets } = this.#subject;
     const own = this.#attribute();
-    const caller = await ownership.identify(targets, this.#owner);
+    const caller = withOwnerOf(own, await ownership.identify(targets, this.#owner));
     const { manual, scoped } = this.#holdsOf(caller);
     // Where it may be somebody else's, it counts all the same: the unlock() that a guard leads to is what refuses.
-    const attempted = own && isMeant(own, caller, scoped) ? own.held.slice(0, 1) : [];
+    const attempted = own && isMeant(own, caller, scoped) ? [own.held[0]?.hold ?? []].flat() : [];
     const holds = [...new Set([...manual, ...scoped, ...attempted])].filter((hold) => hold.isHeld());
     const byLease = new Map(holds.flatMap((hold) => hold.members).map((hold) => [hold.lease, hold]));
     const [elsewhere] = await Promise.all([
@@ -174,7 +174,7 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
   }
 
   get #unlockGuard(): UnlockGuard {
-    return (this.#guard ??= new UnlockGuard());
+    return (this.#guard ??= new UnlockGuard(this.#services.ownership));
   }
 
   /** A multi-lock's hold is not a hold of the locks on its names, except to the code inside its callback. */
@@ -198,4 +198,9 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
 /** Inside an `asOwner` or a `withLock` on the lock, a hold that merely shares the lock object is not the caller's. */
 function isMeant({ by }: Attribution<Hold>, caller: Caller<Hold>, scoped: readonly Hold[]): boolean {
   return by !== 'object' || (!caller.owner && scoped.length === 0);
+}
+
+/** A branch that locked as an owner unlocks as that owner, even if the `asOwner` has stopped awaiting it. */
+function withOwnerOf(own: Attribution<Hold> | undefined, caller: Caller<Hold>): Caller<Hold> {
+  return own?.owner && !caller.owner ? { ...caller, owner: own.owner } : caller;
 }

@@ -1,6 +1,7 @@
 import type { UnfencedHold } from '../api.js';
 import { AmbiguousOwnerError } from '../errors.js';
 import type { Attribution } from '../ownership/open-attempts.js';
+import type { Ownership } from '../ownership/ownership.js';
 import type { Hold } from './hold.js';
 
 /** Decides what an `unlock()` with no owner ends. There is one for each lock object, which it also stands for. */
@@ -10,21 +11,24 @@ export class UnlockGuard {
 
   #handles: WeakMap<Hold, UnfencedHold> | undefined = undefined;
 
+  constructor(private readonly ownership: Ownership<Hold>) {}
+
   /** Gives the caller's hold, which may be a lost one. It throws if the caller could be the holder or somebody else. */
-  choose(
-    lockName: string,
-    { held, ended, unproven }: Attribution<Hold>,
-  ): Hold | undefined | Promise<Hold | undefined> {
-    const [oldest] = held;
-    if (!oldest && ended?.hold) return ended.hold;
-    // Each caller unlocks once, so when every failure has had its refusal, the next call is the holder's.
-    ended?.close();
-    if (!oldest) return undefined;
+  choose(lockName: string, own: Attribution<Hold>): Hold | undefined | Promise<Hold | undefined> {
+    const { held, ended, unproven } = own;
+    if (held.length === 0) {
+      if (!ended?.hold) this.ownership.unlockRefused(own);
+      return ended?.hold;
+    }
     if (ended)
-      throw ambiguous(lockName, held, `another attempt has ${ended.hold ? 'lost its hold' : 'failed'}`);
+      throw this.#refuse(lockName, own, `another attempt has ${ended.hold ? 'lost its hold' : 'failed'}`);
     if (unproven)
-      throw ambiguous(lockName, held, 'a helper that awaits before it locks took it through another object');
-    return held.length === 1 ? oldest : this.#chooseAmong(lockName, held);
+      throw this.#refuse(
+        lockName,
+        own,
+        'a helper that awaits before it locks took it through another object',
+      );
+    return held.length === 1 ? held[0]?.hold : this.#chooseAmong(lockName, own);
   }
 
   presented(hold: Hold, handle: UnfencedHold): void {
@@ -45,14 +49,14 @@ export class UnlockGuard {
   }
 
   /** Of several readers or permit holders any one may go, if they are alike and nobody watches its signal. */
-  async #chooseAmong(lockName: string, candidates: readonly Hold[]): Promise<Hold | undefined> {
+  async #chooseAmong(lockName: string, own: Attribution<Hold>): Promise<Hold | undefined> {
     // A hold that has just been granted may not have reached its user yet.
     await new Promise<void>((resolve) => process.nextTick(resolve));
-    const held = candidates.filter((hold) => hold.isHeld());
+    const held = own.held.flatMap(({ hold }) => (hold?.isHeld() ? [hold] : []));
     if (held.length < 2) return held[0];
     const alike = held.every((hold) => hold.isPlain && hold.permits === held[0]?.permits);
     const spare = alike ? held.find((hold) => !hold.isWatched && !this.#replaced?.has(hold)) : undefined;
-    if (!spare) throw ambiguous(lockName, held, 'it has several holds that differ');
+    if (!spare) throw this.#refuse(lockName, own, 'it has several holds that differ');
     return this.#replace(spare, held);
   }
 
@@ -64,14 +68,15 @@ export class UnlockGuard {
     (this.#replaced ??= new WeakMap()).set(hold, among);
     return hold;
   }
-}
 
-/** If the caller was the holder, it has no other way to release. So the holds are left to run out. */
-function ambiguous(lockName: string, holds: readonly Hold[], cause: string): AmbiguousOwnerError {
-  for (const hold of holds) hold.letGo();
-  return new AmbiguousOwnerError(
-    `${cause}, and unlock() cannot tell whose call this is. Nothing was released, and the hold will run out. ` +
-      'Keep the hold that lock() returns and call hold.unlock(), or use withLock().',
-    { lockName },
-  );
+  /** If the caller was the holder, it has no other way to release. So the holds are left to run out. */
+  #refuse(lockName: string, own: Attribution<Hold>, cause: string): AmbiguousOwnerError {
+    this.ownership.unlockRefused(own);
+    for (const { hold } of own.held) hold?.letGo();
+    return new AmbiguousOwnerError(
+      `${cause}, and unlock() cannot tell whose call this is. Nothing was released, and the hold will run out. ` +
+        'Keep the hold that lock() returns and call hold.unlock(), or use withLock().',
+      { lockName },
+    );
+  }
 }

@@ -53,10 +53,12 @@ export class Stack {
     return index < 0 ? Infinity : index;
   }
 
-  /** Whether the resumed function is at the very call where it was in `other`, as another run of it would be. */
-  repeats(other: Stack): boolean {
+  /** Whether all that has moved on from `earlier` is at the very call where `begun` was, as another run of it would be. */
+  repeats(begun: Stack, earlier: Stack): boolean {
     const fn = this.#decoded().#resumed ?? '';
-    return this.#running.get(fn) === other.#decoded().#running.get(fn);
+    const hasMoved = ([each, place]: [string, string]): boolean =>
+      (earlier.#decoded().#awaiting.get(each) ?? place) !== place;
+    return this.#running.get(fn) === begun.#decoded().#running.get(fn) && ![...this.#awaiting].some(hasMoved);
   }
 
   /** Whether one function was awaiting both. */

@@ -1,6 +1,7 @@
 import { sameLock, sameMode, type Target } from '../kinds.js';
 import { Stack } from './async-stack.js';
 import type { Held } from './held.js';
+import type { Owner } from './owner.js';
 
 /** How many failed or lost attempts a flow remembers, and how far back a new attempt looks for one on its lock. */
 const RECENT = 32;
@@ -30,7 +31,10 @@ export class Attempt<H extends Held> {
   #settled: Stack | undefined = undefined;
   /** The serial of the newest attempt on this lock that its context had. */
   #inherited = 0;
+  #owner: Owner<H> | undefined = undefined;
   #isFollowed = false;
+  #wasInDoubt = false;
+  #isWrittenOff = false;
   /** An earlier attempt on this lock that may be the same flow's. */
   #earlier: Attempt<H> | undefined = undefined;
   #outer: Attempt<H> | undefined = undefined;
@@ -56,6 +60,11 @@ export class Attempt<H extends Held> {
 
   get hold(): H | undefined {
     return this.#hold;
+  }
+
+  /** The `asOwner` that its hold belongs to. */
+  get owner(): Owner<H> | undefined {
+    return this.#owner;
   }
 
   /** It has settled, and its `unlock()` may still come. */
@@ -113,7 +122,8 @@ export class Attempt<H extends Held> {
   }
 
   /** Must be called from the async function whose promise the user awaits. */
-  settle(hold: H | undefined): void {
+  settle(hold: H | undefined, owner: Owner<H> | undefined): void {
+    this.#owner = owner;
     const retried = this.#retried;
     this.#state = hold ? 'granted' : 'failed';
     this.#hold = hold;
@@ -122,8 +132,28 @@ export class Attempt<H extends Held> {
     if (!retried?.isOpen || !this.#settled.sharesAwaiter(retried.#settled as Stack)) return;
     this.#loopBegun = retried.#loopBegun;
     this.#inherited = retried.#inherited;
+    this.#earlier ??= retried.#earlier;
+    this.#outer ??= retried.#outer;
     this.#loop = retried.#loop ??= { latest: this };
     this.#loop.latest = this;
+  }
+
+  /** An `unlock()` that may have been its own was turned down. */
+  doubt(): void {
+    this.#wasInDoubt = true;
+  }
+
+  get wasInDoubt(): boolean {
+    return this.#wasInDoubt;
+  }
+
+  /** That `unlock()` is taken to have been its own. Another one still ends the hold, but none is expected once it is lost. */
+  writeOff(): void {
+    this.#isWrittenOff = true;
+  }
+
+  get isWrittenOff(): boolean {
+    return this.#isWrittenOff;
   }
 
   /** No `unlock()` is expected for it any more. */
@@ -144,7 +174,7 @@ export class Attempt<H extends Held> {
 
     const held = earlier.#state === 'pending' ? earlier.#outer : earlier.#nearest((each) => each.isHeld);
     const isOwn = held?.isHeld && (!held.wasAwaited || held.distance(this.#begun) < Infinity);
-    if (isOwn && !this.#begun.repeats(held.#begun)) this.#outer = held;
+    if (isOwn && !this.#begun.repeats(held.#begun, held.#settled as Stack)) this.#outer = held;
     // One flow may ask for several shared holds, at once or in a loop. On any other lock that would be a sibling.
     this.#earlier =
       this.#target.kind.shared && live && (isOwn || live.#state === 'pending') ? live : this.#outer;

@@ -10,8 +10,8 @@ export interface Held {
   readonly ownerId: string;
   /** Its user has let go of it. A lost hold is not unlocked until then. */
   readonly unlocked: boolean;
-  /** It was left to run out, after an `unlock()` that could not be told from a stranger's. */
-  readonly wasLetGo: boolean;
+  /** Its lease is being renewed. */
+  readonly renews: boolean;
   isHeld(): boolean;
   /** Calls `listener` once, when the hold is unlocked or lost. */
   onEnd(listener: () => void): void;

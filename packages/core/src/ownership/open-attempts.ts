@@ -3,29 +3,32 @@ import type { Target } from '../kinds.js';
 import { Stack } from './async-stack.js';
 import type { Attempt, LockIdentity } from './attempt.js';
 import type { Held } from './held.js';
+import type { Owner } from './owner.js';
 
 /** The most failed attempts that are kept for one lock, and lost ones for all. */
 const MAX_ENDED = 1024;
 /** A failure this shortly before a grant may have its `unlock()` after it. */
 const LATE_UNLOCK_MS = 100;
+/** An `unlock()` this soon after a failure comes from that caller's `finally`. */
+const SAME_TURN_MS = 5;
 
 /** Which attempts an `unlock()` or a query may be about. */
 export interface Attribution<H extends Held> {
   /** What shows it: the caller's own context and stack, its stack alone, or only the lock object that it uses. */
   readonly by: 'context' | 'stack' | 'object';
-  /** Holds that stand, and may be the caller's. */
-  readonly held: readonly H[];
+  /** Attempts whose holds stand, and may be the caller's. */
+  readonly held: readonly Attempt<H>[];
   /** A failed or lost attempt that may be the caller's. */
   readonly ended?: Attempt<H>;
   /** `held` were taken through other lock objects, and nothing proves that the caller made any attempt at all. */
   readonly unproven?: boolean;
+  /** The `asOwner` for which the caller took a hold that has ended. */
+  readonly owner?: Owner<H>;
 }
 
 interface Times {
   readonly begunAt: number;
   settledAt: number;
-  /** It belongs to an `asOwner`, whose holds nobody else unlocks. */
-  owned: boolean;
 }
 
 /** The attempts on one key whose `unlock()` may still come. */
@@ -44,32 +47,37 @@ export class OpenAttempts<H extends Held> {
     const key = keyOf(attempt.lock);
     const open = this.#byKey.get(key) ?? { active: new Map(), ended: new Map() };
     this.#byKey.set(key, open);
-    open.active.set(attempt, { begunAt: now(), settledAt: Infinity, owned: false });
+    open.active.set(attempt, { begunAt: now(), settledAt: Infinity });
   }
 
-  settled(attempt: Attempt<H>, owned = false): void {
+  settled(attempt: Attempt<H>): void {
     const open = this.#byKey.get(keyOf(attempt.lock)) as Open<H>;
-    const times = Object.assign(open.active.get(attempt) as Times, { settledAt: now(), owned });
+    (open.active.get(attempt) as Times).settledAt = now();
     const { hold } = attempt;
     if (!hold) return this.#end(open, attempt, true);
-    hold.onEnd(() => {
-      // What ended before this hold and the older ones has had its time, and puts no later hold in doubt.
-      const [oldest] = open.active.values();
-      const before = oldest === times ? times.settledAt : (oldest as Times).begunAt;
-      for (const [earlier, endedAt] of open.ended) {
-        if (endedAt >= before) break;
-        this.#forget(open, earlier);
-      }
-      // A hold that runs out after a refusal causes no further one.
-      this.#end(open, attempt, !hold.unlocked && !hold.wasLetGo && !owned);
-    });
+    hold.onEnd(() => this.#end(open, attempt, !hold.unlocked && !attempt.isWrittenOff && !attempt.owner));
+  }
+
+  /**
+   * Notes that an `unlock()` was turned down. Each caller unlocks once, so when every failure has had its refusal,
+   * the next call is the holder's. But most callers that fail never call, so the refused one was more likely a holder:
+   * that hold's end must not put the next in doubt, or each refusal would cause another.
+   */
+  refused({ held, ended }: Attribution<H>): void {
+    const open = ended && this.#byKey.get(keyOf(ended.lock));
+    const justFailed = ended && !ended.hold && now() - (open?.ended.get(ended) ?? -Infinity) < SAME_TURN_MS;
+    // A short lease ends whatever is refused, and the lost holder that calls late is the very case to guard against.
+    const mayBeLate = ended?.hold && !ended.wasInDoubt && !held[0]?.hold?.renews;
+    ended?.close();
+    if (!justFailed && !mayBeLate) held.find((each) => !each.isWrittenOff)?.writeOff();
+    for (const each of held) each.doubt();
   }
 
   /** `newest` is the newest attempt on the lock that the caller's context has. */
   attribute(lock: LockIdentity, newest: Attempt<H> | undefined): Attribution<H> {
     const isPlain =
       newest?.isHeld && !newest.isFollowed && !newest.earlier && newest.lock.object === lock.object;
-    if (isPlain) return { by: 'context', held: [newest.hold as H] };
+    if (isPlain) return { by: 'context', held: [newest] };
 
     const here = new Stack();
     const first = newest?.outcomeFor(here);
@@ -94,12 +102,12 @@ export class OpenAttempts<H extends Held> {
     const rivals = hidden.distance <= own.distance ? hidden.attempts : [];
     const isSuperseded =
       hidden.distance < own.distance ||
-      rivals.some((each) => each.serial > (last?.serial ?? 0) && first?.isFollowed);
+      rivals.some((each) => each.serial > (last?.serial ?? 0) && last?.isFollowed);
     if (last && !isSuperseded) {
-      if (last.isHeld) return { by: 'context', held: [last.hold as H] };
+      if (last.isHeld) return { by: 'context', held: [last] };
       const outer: Attempt<H>[] = [];
       for (let each = last.outer; each; each = each.outer) if (own.attempts.includes(each)) outer.push(each);
-      return { by: 'context', held: holdsOf([...outer, ...rivals]), ended: last };
+      return { by: 'context', held: stillHeld([...outer, ...rivals]), ended: last };
     }
     if (rivals.length > 0) {
       const tied = hidden.distance === own.distance ? own.attempts : [];
@@ -122,12 +130,12 @@ export class OpenAttempts<H extends Held> {
       return { by: 'context', held: [] };
     const isThroughObject = (each: Attempt<H>): boolean => each.lock.object === lock.object;
     const [seen] = visible.filter((each) => !each.isHeld || isThroughObject(each) || !each.wasAwaited);
-    if (seen?.isHeld) return { by: 'context', held: [seen.hold as H] };
+    if (seen?.isHeld) return { by: 'context', held: [seen] };
     // If a later attempt followed its failure, that may be a loop which retries from a timer.
     if (seen && (seen.hold || !seen.isFollowed))
-      return { by: 'context', held: holdsOf([seen.outer]), ended: seen };
+      return { by: 'context', held: stillHeld([seen.outer]), ended: seen };
     const candidates = [...(open?.active.keys() ?? []), ...(open?.ended.keys() ?? [])].filter(
-      (each) => each.isOpen && isThroughObject(each) && each.isOn(lock) && !open?.active.get(each)?.owned,
+      (each) => each.isOpen && isThroughObject(each) && each.isOn(lock) && !each.owner,
     );
     return { by: 'object', ...this.#weigh(open, candidates, []) };
   }
@@ -143,7 +151,7 @@ export class OpenAttempts<H extends Held> {
       const times = each.isHeld ? open?.active.get(each) : undefined;
       if (times) since = Math.min(since, Math.max(times.begunAt, times.settledAt - LATE_UNLOCK_MS));
     }
-    const held = holdsOf([...candidates, ...own]);
+    const held = stillHeld([...candidates, ...own]);
     const counts = (each: Attempt<H>): boolean =>
       !each.isHeld &&
       (since === Infinity || each.hold !== undefined || (open?.ended.get(each) ?? 0) >= since);
@@ -173,8 +181,8 @@ function keyOf({ targets }: LockIdentity): string {
   return (targets[0] as Target).key;
 }
 
-function holdsOf<H extends Held>(attempts: (Attempt<H> | undefined)[]): H[] {
-  return attempts.flatMap((each) => (each?.isHeld ? [each.hold as H] : []));
+function stillHeld<H extends Held>(attempts: (Attempt<H> | undefined)[]): Attempt<H>[] {
+  return attempts.flatMap((each) => (each?.isHeld ? [each] : []));
 }
 
 /** Those at the least distance, unless that is infinite. */

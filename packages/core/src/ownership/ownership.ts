@@ -1,5 +1,6 @@
 import { context } from '../context.js';
 import { sameMode, type Target } from '../kinds.js';
+import { Stack } from './async-stack.js';
 import { Attempt } from './attempt.js';
 import { type Attribution, OpenAttempts } from './open-attempts.js';
 import { BranchMutex } from './branch-mutex.js';
@@ -107,14 +108,23 @@ export class Ownership<H extends Held> {
   }
 
   settleAttempt(attempt: Attempt<H>, hold: H | undefined): void {
-    attempt.settle(hold);
-    this.#attempts.settled(attempt, hold && this.ownerOf(hold) !== undefined);
+    attempt.settle(hold, hold && this.ownerOf(hold));
+    this.#attempts.settled(attempt);
   }
 
   /** What the running code may have attempted on this lock. */
   attribute(targets: readonly Target[], object: object): Attribution<H> {
     const lock = { client: this, targets, object };
-    return this.#attempts.attribute(lock, this.#context()?.attempt?.search(lock));
+    const newest = this.#context()?.attempt?.search(lock);
+    const attribution = this.#attempts.attribute(lock, newest);
+    const isOwners = newest?.owner && !newest.isHeld && attribution.by !== 'stack';
+    return isOwners && newest.distance(new Stack()) < Infinity
+      ? { ...attribution, owner: newest.owner }
+      : attribution;
+  }
+
+  unlockRefused(attribution: Attribution<H>): void {
+    this.#attempts.refused(attribution);
   }
 
   holdings(caller: Caller<H>, target: Target): Holdings<H> {

@@ -141,3 +141,29 @@ contract(
   },
   exclusive,
 );
+
+contract(
+  'a branch that its asOwner stopped awaiting still counts that owner down',
+  async (t) => {
+    const locks = await t.client();
+    const lock = t.lockOf(locks);
+    const [entered, ended] = [gate(), gate()];
+    const lockLater = async () => void (await sleep(0), await lock.lock());
+    const branch = async () => {
+      await lock.lock();
+      entered.open();
+      await ended.opened;
+      await lock.unlock();
+    };
+    let late!: Promise<void>;
+    await locks.asOwner(async () => {
+      await lockLater();
+      await Promise.race([(late = branch()), entered.opened]);
+      await lock.unlock();
+    });
+    ended.open();
+    await late;
+    expect(await t.isFree()).toBe(true);
+  },
+  { needs: ['reentrant'] },
+);

@@ -158,8 +158,9 @@ contract(
   async (trial) => {
     const lock = await trial.lock({ watchdogMs: WATCHDOG_MS });
     const take = async () => (await sleep(1), await lock.tryLock());
-    const first = await holder(lock, take);
-    expect(await request(take)).toBeNull();
+    const [first, second] = [await holder(lock, take), await holder(lock, take)];
+    expect(second.hold).toBeNull();
+    await sleep(20);
     expect(await first.finish()).toBeInstanceOf(AmbiguousOwnerError);
     await trial.untilFree();
     await expectCycle(trial, lock, take);
