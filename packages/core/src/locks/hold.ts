@@ -222,6 +222,12 @@ export class Hold implements Held, Alarm, Tenant {
   release(done: Released): void {
     if (this.#unlocked) return done(undefined);
     this.remainingMs();
+    if (!this.#members && !this.#loss) {
+      this.#unlocked = true;
+      return this.#end((reply) =>
+        done(this.conclude(reply.type === 'ok' ? undefined : toLockError(this.#target.name, reply))),
+      );
+    }
     const { members } = this;
     for (const hold of members) hold.#unlocked = true;
     if (this.#loss) return done(this.#loss);
@@ -232,8 +238,7 @@ export class Hold implements Held, Alarm, Tenant {
         if (reply.type !== 'ok' && (!worst || worst instanceof LockUnavailableError))
           worst = toLockError(hold.#target.name, reply);
         if (--pending > 0) return;
-        this.conclude(worst);
-        done(worst);
+        done(this.conclude(worst));
       });
     }
   }
@@ -254,7 +259,8 @@ export class Hold implements Held, Alarm, Tenant {
   }
 
   /** Tells how the unlock went. Any error but an outage means that the lock had been lost before it. */
-  conclude(error: LockError | undefined): void {
+  conclude(error: LockError | undefined): LockError | undefined {
+    if (!error && !this.#members && !this.#observer) return undefined;
     const loss = error && !(error instanceof LockUnavailableError) ? error : undefined;
     for (const hold of this.members) {
       hold.#loss = loss;
@@ -262,6 +268,7 @@ export class Hold implements Held, Alarm, Tenant {
       else hold.#observer?.released(error);
       hold.#observer = undefined;
     }
+    return error;
   }
 
   lose(error: LockError, cause?: LossCause): void {

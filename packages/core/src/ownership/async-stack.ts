@@ -4,6 +4,7 @@
 type Resolve = (value: never) => void;
 
 const FIRST_DEPTH = 16;
+const NO_FRAMES = new Map<string, string>();
 const forever = (): Promise<never> => new Promise(() => undefined);
 
 /** Makes the trace go on from `promise` to the promise that `resolve` belongs to. It never calls `resolve`. */
@@ -32,9 +33,9 @@ export class Stack {
   /** The function that the event loop had resumed, at the bottom of the running ones. */
   #resumed: string | undefined = undefined;
   /** The running functions, each with the place of its call. */
-  readonly #running = new Map<string, string>();
+  #running = NO_FRAMES;
   /** The functions that awaited those, each with the place of its `await`. */
-  readonly #awaiting = new Map<string, string>();
+  #awaiting = NO_FRAMES;
 
   get isAwaited(): boolean {
     return this.#decoded().#awaiting.size > 0;
@@ -67,8 +68,11 @@ export class Stack {
   }
 
   #decoded(): this {
+    if (!this.#captured) return this;
+    this.#running = new Map();
+    this.#awaiting = new Map();
     let isBelowEventLoop = false;
-    for (const site of this.#captured ? callSites(this.#captured) : []) {
+    for (const site of callSites(this.#captured)) {
       const file = site.getFileName();
       // A function is known by where it is defined, so that anonymous and minified ones differ too.
       const fn = `${file}:${site.getEnclosingLineNumber()}:${site.getEnclosingColumnNumber()}`;

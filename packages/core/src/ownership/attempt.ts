@@ -52,6 +52,8 @@ export class Attempt<H extends Held> {
     previous: Attempt<H> | undefined,
   ) {
     if (previous && previous.#untilSweep <= 0) previous.#sweep();
+    // A loop that locks and unlocks keeps a chain of two.
+    if (previous && previous.#previous?.hold?.unlocked) previous.#previous = previous.#previous.#previous;
     this.#previous = previous;
     this.#untilSweep = previous ? previous.#untilSweep - 1 : RECENT;
     const earlier = previous && (previous.isOn(lock) ? previous : previous.#recentOn(lock));
@@ -197,7 +199,9 @@ export class Attempt<H extends Held> {
   }
 
   #recentOn(lock: LockIdentity): Attempt<H> | undefined {
-    return this.#chain(RECENT).find((each) => each.isOn(lock));
+    let each = this.#previous;
+    for (let left = RECENT; each && left > 0; each = each.#previous, left--) if (each.isOn(lock)) return each;
+    return undefined;
   }
 
   /** The newest attempt on `lock` in a context whose newest of all is this one.
@@ -215,7 +219,7 @@ export class Attempt<H extends Held> {
 
   #buildIndex(): Map<string, Attempt<H>[]> {
     const index = new Map<string, Attempt<H>[]>();
-    for (const each of this.#chain(Infinity)) {
+    for (const each of this.#chain()) {
       each.#index = undefined;
       if (!index.get(each.#target.key)?.push(each)) index.set(each.#target.key, [each]);
     }
@@ -223,15 +227,16 @@ export class Attempt<H extends Held> {
   }
 
   /** This attempt and those before it, newest first. */
-  #chain(limit: number): Attempt<H>[] {
+  #chain(): Attempt<H>[] {
     const chain: Attempt<H>[] = [this];
-    for (let each = this.#previous; each && chain.length < limit; each = each.#previous) chain.push(each);
+    for (let each = this.#previous; each; each = each.#previous) chain.push(each);
     return chain;
   }
 
   isOn({ client, targets }: LockIdentity): boolean {
     const own = this.lock.targets;
     if (client !== this.lock.client || targets.length !== own.length) return false;
+    if (targets[0]?.key !== this.#target.key) return false;
     // A write hold may have been downgraded.
     const kind = this.#hold?.target.kind ?? this.#target.kind;
     return targets.every(

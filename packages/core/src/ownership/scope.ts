@@ -46,11 +46,12 @@ export class Scope<H extends Held> {
 
   end(): void {
     this.#running = false;
-    for (const key of this.#holdsByKey?.keys() ?? []) {
-      const count = (enclosingKeys.get(key) as number) - 1;
-      if (count > 0) enclosingKeys.set(key, count);
-      else enclosingKeys.delete(key);
-    }
+    if (this.#holdsByKey)
+      for (const key of this.#holdsByKey.keys()) {
+        const count = (enclosingKeys.get(key) as number) - 1;
+        if (count > 0) enclosingKeys.set(key, count);
+        else enclosingKeys.delete(key);
+      }
     this.#hold = this.#holdsByKey = this.#result = this.#resolve = undefined;
     // Skipping what has ended keeps a job that starts its own next run from building an endless chain.
     this.#outer &&= this.#outer.#nearestRunning();
