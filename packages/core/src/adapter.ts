@@ -1,3 +1,5 @@
+import type { Runtime } from './runtime/runtime.js';
+
 /** One EVAL or EVALSHA. The script's reply is always one string. */
 export interface ScriptCall {
   readonly command: 'EVAL' | 'EVALSHA';
@@ -20,6 +22,8 @@ export interface RedisAdapter {
   readonly keyPrefix: string;
   /** Names the server in errors, such as `10.0.0.1:6379`. Never holds a password. */
   readonly address: string;
+  /** Set by a server that runs on a clock of its own. Default: Node's time, timers and randomness. */
+  readonly runtime?: Runtime;
   /** True once the client has been closed or has given up reconnecting. False before its first connection. */
   isClosed(): boolean;
   /** Runs a script on the primary, over the user's connection. The client may resend it. */

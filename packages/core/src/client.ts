@@ -26,10 +26,12 @@ import { ServerStore } from './store/server-store.js';
 
 /** Makes the lock objects of one client, and is what they share. */
 class Factory implements Services {
-  readonly ownership = new Ownership<Hold>();
+  readonly ownership: Ownership<Hold>;
   #warned = false;
 
-  constructor(readonly engine: Engine) {}
+  constructor(readonly engine: Engine) {
+    this.ownership = new Ownership(engine.runtime, engine.clock);
+  }
 
   warnOfSelfWait(name: string, problem: string): void {
     if (this.#warned) return;

@@ -16,3 +16,4 @@ export {
   LockUnavailableError,
 } from './errors.js';
 export type { LockEvent, LockEvents } from './events.js';
+export type { Runtime, RuntimeTimer } from './runtime/runtime.js';

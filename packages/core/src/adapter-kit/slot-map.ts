@@ -1,7 +1,7 @@
 import type { Dialer } from './dialer.js';
 import { addressOf, type ClusterDriver, type Endpoint } from './driver.js';
 import type { Line } from './line.js';
-import { slotOf } from './slot.js';
+import { slotOf } from '../runtime/slot.js';
 
 const PATIENCE_MS = 1000;
 const NODES_ASKED = 3;

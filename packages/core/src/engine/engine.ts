@@ -1,5 +1,7 @@
 import type { RedisAdapter } from '../adapter.js';
 
+import type { Clock } from '../runtime/clock.js';
+import { NODE_RUNTIME, type Runtime } from '../runtime/runtime.js';
 import { Events } from '../events.js';
 import type { Target } from '../kinds.js';
 import type { StoreContext } from '../store/batcher.js';
@@ -7,18 +9,18 @@ import { type Claim, Identity } from '../store/claim.js';
 import { Keys } from '../store/keys.js';
 import type { Reply } from '../store/replies.js';
 import type { Done, Store } from '../store/store.js';
-import type { Cancellable } from './cancellation.js';
-import { ChurnMap } from './churn-map.js';
-import { now } from './clock.js';
+import type { Cancellable } from '../runtime/cancellation.js';
+import { ChurnMap } from '../runtime/churn-map.js';
+import { BackOff } from './back-off.js';
 import { closed } from './failures.js';
 import { Grant } from './grant.js';
 import { Lanes } from './lanes.js';
 import { Question } from './question.js';
-import { Tally } from './tally.js';
+import { WaitGroup } from '../runtime/wait-group.js';
 import type { Terms } from './terms.js';
 import { type Caller, Waiter } from './waiter.js';
 import { Wakeups } from './wakeups.js';
-import { Watchdog } from './watchdog.js';
+import { Scheduler } from '../runtime/scheduler.js';
 
 const MAX_PATIENCE_MS = 3000;
 /** After this long Redis drops a silent waiter by itself. */
@@ -36,8 +38,10 @@ export interface Applicant {
 /** What all locks of one client share. */
 export class Engine<S extends Store = Store> implements StoreContext {
   readonly keys: Keys;
-  readonly identity = new Identity();
-  readonly watchdog = new Watchdog();
+  readonly identity: Identity;
+  readonly runtime: Runtime;
+  readonly scheduler: Scheduler;
+  readonly clock: Clock;
   readonly events = new Events();
   readonly wakeups: Wakeups;
   readonly store: S;
@@ -45,15 +49,16 @@ export class Engine<S extends Store = Store> implements StoreContext {
   /** How long a call that does not wait for a holder waits for a silent Redis. */
   readonly patienceMs: number;
   /** `withLock` callbacks that are running. */
-  readonly callbacks = new Tally();
+  readonly callbacks = new WaitGroup();
   /** Releases and queries in progress. */
-  readonly work = new Tally();
+  readonly work = new WaitGroup();
   private closing: Promise<void> | undefined;
   private drained: Promise<void> | undefined;
   private stopDraining: (() => void) | undefined;
   isClosing = false;
   /** Until then, running callbacks may still query Redis. */
   isClosed = false;
+  readonly backOff = new BackOff();
   readonly lanes: Lanes = new Lanes(this);
   /** By serial. A wake-up can overtake the reply that says to wait, so they are listed from the start. */
   private readonly waiters = new ChurnMap<number, Waiter>();
@@ -63,10 +68,14 @@ export class Engine<S extends Store = Store> implements StoreContext {
     adapters: readonly RedisAdapter[],
     createStore: (context: StoreContext) => S,
   ) {
+    this.runtime = adapters[0]?.runtime ?? NODE_RUNTIME;
+    this.scheduler = new Scheduler(this.runtime);
+    this.clock = this.scheduler.clock;
+    this.identity = new Identity(this.runtime.newClientId());
     this.keys = new Keys(options.prefix);
     this.watchdogMs = options.watchdogMs;
     this.patienceMs = Math.min(options.watchdogMs, MAX_PATIENCE_MS);
-    this.wakeups = new Wakeups(adapters);
+    this.wakeups = new Wakeups(adapters, this.clock);
     this.store = createStore(this);
   }
 
@@ -92,19 +101,19 @@ export class Engine<S extends Store = Store> implements StoreContext {
   ask(target: Target, send: (done: Done, retryUntil: number) => void): Promise<Reply> {
     return new Promise((resolve) => {
       // Between two retries there may be no connection to keep the process alive.
-      this.watchdog.keepAlive(1);
+      this.scheduler.keepAlive(1);
       const question = new Question(this, target, (reply) => {
-        this.watchdog.keepAlive(-1);
+        this.scheduler.keepAlive(-1);
         resolve(reply);
       });
-      send(question.answer, now() + this.patienceMs);
+      send(question.answer, this.clock.now() + this.patienceMs);
     });
   }
 
   /** Moves a hold in Redis to a new claim with no owner, whose lease is that of `terms`, even if that is shorter. */
   async move(target: Target, from: Pick<Claim, 'id' | 'votes'>, token: number, terms: Terms) {
     const claim = this.claim(target, terms, {});
-    const sentAt = now();
+    const sentAt = this.clock.now();
     let late = false;
     const reply = await this.ask(target, (done, until) =>
       this.store.move(from, claim, token, until, (answer) => (late ? this.withdraw(claim) : done(answer))),
@@ -123,7 +132,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
     const { answer } = new Question(this, claim.target, () => undefined);
     this.store.release(
       claim,
-      { keepMs: 0, retryUntil: now() + Math.max(claim.leaseMs, QUEUE_LIFE_MS) },
+      { keepMs: 0, retryUntil: this.clock.now() + Math.max(claim.leaseMs, QUEUE_LIFE_MS) },
       answer,
     );
   }
@@ -137,7 +146,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
     return this.wakeups.listen(this.keys.wakeChannel(this.identity.clientId), this.onWake);
   }
 
-  /** The live grants among `ids`. It looks at every alarm, which only a forced unlock makes necessary. */
+  /** The live grants among `ids`. It looks at every timer, which only a forced unlock makes necessary. */
   grantsOf(ids: readonly string[]): Grant[] {
     const ours = new Set(ids.filter((id) => id.startsWith(this.identity.clientId)));
     return ours.size === 0 ? [] : this.grants().filter((grant) => ours.has(grant.claim.id));
@@ -147,8 +156,8 @@ export class Engine<S extends Store = Store> implements StoreContext {
   close(waitMs?: number): Promise<void> {
     this.closing ??= this.shutDown();
     if (waitMs !== undefined && !this.isClosed) {
-      const deadline = this.watchdog.after(waitMs, () => this.stopDraining?.());
-      void this.drained?.then(() => this.watchdog.clear(deadline));
+      const deadline = this.scheduler.after(waitMs, () => this.stopDraining?.());
+      void this.drained?.then(() => this.scheduler.clear(deadline));
     }
     return this.closing;
   }
@@ -170,7 +179,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
   }
 
   private grants(): Grant[] {
-    return this.watchdog.alarms().filter((alarm) => alarm instanceof Grant);
+    return this.scheduler.timers().filter((timer) => timer instanceof Grant);
   }
 
   private readonly onWake = (message?: string): void => {
@@ -187,19 +196,19 @@ export class Engine<S extends Store = Store> implements StoreContext {
 
   private async shutDown(): Promise<void> {
     this.isClosing = true;
-    this.watchdog.keepAlive(1);
-    for (const alarm of this.watchdog.alarms()) alarm.interrupt?.();
+    this.scheduler.keepAlive(1);
+    for (const timer of this.scheduler.timers()) timer.interrupt?.();
     await (this.drained = new Promise<void>((resolve) => {
       this.stopDraining = resolve;
       void this.callbacks.idle().then(resolve);
     }));
     this.isClosed = true;
-    for (const alarm of this.watchdog.alarms()) alarm.interrupt?.();
+    for (const timer of this.scheduler.timers()) timer.interrupt?.();
     for (const grant of this.grants()) grant.lose(closed(grant.claim.target.name), 'closed');
     await this.work.idle();
     this.wakeups.close();
     this.store.close();
-    this.watchdog.keepAlive(-1);
-    this.watchdog.rest();
+    this.scheduler.keepAlive(-1);
+    this.scheduler.rest();
   }
 }

@@ -1,7 +1,5 @@
 import type { Reply } from '../store/replies.js';
-import { Chain } from './chain.js';
-import { now } from './clock.js';
-import { courtesyMs } from './courtesy.js';
+import { List } from '../runtime/list.js';
 import { Grant } from './grant.js';
 import type { Lane } from './lane.js';
 import type { Waiter } from './waiter.js';
@@ -17,7 +15,7 @@ export class Gate {
    * A plain queue, because async-mutex cannot drop one waiter that gives up nor show the next one,
    * and would add promises to each hand-over.
    */
-  queue: Chain<Waiter> | undefined = undefined;
+  queue: List<Waiter> | undefined = undefined;
   private pauseMs = 0;
 
   constructor(
@@ -40,7 +38,7 @@ export class Gate {
   admit(waiter: Waiter): boolean {
     this.occupant ??= waiter;
     if (this.occupant === waiter || (this.occupant === 'pause' && !this.holdsBack(waiter))) return true;
-    (this.queue ??= new Chain()).push(waiter);
+    (this.queue ??= new List()).push(waiter);
     return false;
   }
 
@@ -89,9 +87,15 @@ export class Gate {
     this.occupant = 'pause';
     this.pauseMs = 0;
     return (reply) => {
-      this.pauseMs = courtesyMs(target, reply, now() - this.streakStart, engine.wakeups);
+      this.pauseMs = engine.backOff.pauseMs(
+        target,
+        reply,
+        this.streakStart,
+        engine.clock.now(),
+        engine.wakeups,
+      );
       if (this.pauseMs === 0) this.resume();
-      else engine.watchdog.after(this.pauseMs, () => this.resume());
+      else engine.scheduler.after(this.pauseMs, () => this.resume());
     };
   }
 
@@ -102,7 +106,7 @@ export class Gate {
     const successor = (this.occupant = this.queue?.first);
     if (!successor) return lane.disposeIfIdle();
     this.queue?.remove(successor);
-    lane.contend(successor, now());
+    lane.contend(successor, this.lane.engine.clock.now());
   }
 
   private resume(): void {

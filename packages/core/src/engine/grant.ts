@@ -4,14 +4,14 @@ import type { LockError } from '../errors.js';
 import type { Claim } from '../store/claim.js';
 import { failed, type Failed, type Granted, OK, type Reply } from '../store/replies.js';
 import type { Done } from '../store/store.js';
-import { Chain, type Link } from './chain.js';
-import { now, recently, usable } from './clock.js';
+import { List, type Link } from '../runtime/list.js';
+import { usable } from '../runtime/clock.js';
 import type { Engine } from './engine.js';
 import { lost, toLockError, vanished } from './failures.js';
 
 import { Question } from './question.js';
 import type { Waiter } from './waiter.js';
-import type { Alarm } from './watchdog.js';
+import type { Timer } from '../runtime/scheduler.js';
 
 /** A grant is passed on locally only this soon after Redis made it, which bounds how long a forced unlock goes unseen. */
 const PASS_WINDOW_MS = 25;
@@ -26,7 +26,7 @@ export interface Tenant extends Link<Tenant> {
 }
 
 /** One lease in Redis, shared by a hold and its re-entries. It renews itself, and tells them when it is lost. */
-export class Grant implements Alarm {
+export class Grant implements Timer {
   position = -1;
   token: number;
   /** Counted from when the request was sent. Nobody else can have the lock before this time. */
@@ -37,7 +37,7 @@ export class Grant implements Alarm {
   keepUntil = 0;
   /** The claim of the present holder, which is not the one that Redis granted once the grant has been passed on. */
   private occupant: Claim;
-  private readonly tenants = new Chain<Tenant>();
+  private readonly tenants = new List<Tenant>();
 
   private passes: number;
   private renewers = 0;
@@ -75,7 +75,7 @@ export class Grant implements Alarm {
 
   /** The lock stays taken for `ms` from now, even when released. */
   keepFor(ms: number): void {
-    this.keepUntil = Math.max(this.keepUntil, now() + ms);
+    this.keepUntil = Math.max(this.keepUntil, this.engine.clock.now() + ms);
   }
 
   /** Another process takes care of it: when its holds end here, Redis is not told. */
@@ -126,11 +126,11 @@ export class Grant implements Alarm {
   }
 
   /** Makes the lease last at least `leaseMs`. Only `ok` extends it here: an unknown outcome never does. */
-  extend(leaseMs: number, done?: Done, retryUntil = 0, sentAt = now()): void {
+  extend(leaseMs: number, done?: Done, retryUntil = 0, sentAt = this.engine.clock.now()): void {
     this.passes = 0;
     this.engine.store.renew(this.claim, leaseMs, retryUntil, (reply) => {
       this.checkGone(reply);
-      if (reply.type === 'ok' && this.isValid(recently())) {
+      if (reply.type === 'ok' && this.isValid(this.engine.clock.recently())) {
         this.expiresAt = Math.max(this.expiresAt, sentAt + leaseMs);
         this.validUntil = Math.max(this.validUntil, sentAt + usable(leaseMs));
       }
@@ -163,10 +163,10 @@ export class Grant implements Alarm {
     this.ended = error;
     for (const tenant of this.tenants.toArray()) tenant.lose(error, cause);
     // Even a lost grant may linger, on a minority of nodes or through a renewal that lands late.
-    this.release(now());
+    this.release(this.engine.clock.now());
   }
 
-  ring(time: number): void {
+  fire(time: number): void {
     if (!this.isValid(time)) return;
     if (time >= this.stampAt) this.revealOwner();
     if (time >= this.renewAt) this.renew(time);
@@ -174,7 +174,7 @@ export class Grant implements Alarm {
   }
 
   describe(): WaiterInfo {
-    return describeLocal(this.occupant, this.sentAt);
+    return describeLocal(this.engine, this.occupant, this.sentAt);
   }
 
   /** Most successors are gone before anybody could ask who they are, so Redis is told only of those that stay. */
@@ -190,7 +190,7 @@ export class Grant implements Alarm {
   }
 
   private schedule(): void {
-    if (!this.ended) this.engine.watchdog.set(this, Math.min(this.validUntil, this.renewAt, this.stampAt));
+    if (!this.ended) this.engine.scheduler.set(this, Math.min(this.validUntil, this.renewAt, this.stampAt));
   }
 
   private renew(time: number): void {
@@ -203,7 +203,8 @@ export class Grant implements Alarm {
   private renewed(reply: Reply): void {
     this.unanswered = false;
     this.renewalError = undefined;
-    this.renewAfter = reply.type === 'ok' ? 0 : now() + Math.min(this.renewMs / 10, MAX_RETRY_DELAY_MS);
+    this.renewAfter =
+      reply.type === 'ok' ? 0 : this.engine.clock.now() + Math.min(this.renewMs / 10, MAX_RETRY_DELAY_MS);
     if (reply.type === 'failed' && !this.ended) this.renewalFailed(reply);
   }
 
@@ -227,7 +228,7 @@ export class Grant implements Alarm {
   release(time: number, done?: Done): void {
     const { claim, engine } = this;
     this.ended ||= true;
-    engine.watchdog.clear(this);
+    engine.scheduler.clear(this);
     if (this.abandoned) {
       engine.lanes.vacate(this)?.(OK);
       return done?.(OK);
@@ -252,7 +253,11 @@ export class Grant implements Alarm {
 }
 
 /** A caller in this process, as `inspect()` would show it. */
-export function describeLocal({ target, owner, id, label }: Claim, since: number): WaiterInfo {
+export function describeLocal(
+  { runtime, clock }: Pick<Engine, 'runtime' | 'clock'>,
+  { target, owner, id, label }: Claim,
+  since: number,
+): WaiterInfo {
   return {
     kind: target.kind.name,
     owner: owner ?? id,
@@ -260,6 +265,6 @@ export function describeLocal({ target, owner, id, label }: Claim, since: number
     pid: process.pid,
     label,
     permits: 1,
-    since: Math.round(Date.now() - (now() - since)),
+    since: Math.round(runtime.wallNow() - (clock.now() - since)),
   };
 }

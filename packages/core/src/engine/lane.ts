@@ -1,14 +1,13 @@
 import type { Target } from '../kinds.js';
 import { type Busy, holderOf } from '../store/replies.js';
-import { Chain } from './chain.js';
-import { now, recently } from './clock.js';
+import { List } from '../runtime/list.js';
 import type { Engine } from './engine.js';
 import { Refusal } from './failures.js';
 import { Gate } from './gate.js';
 import type { Grant } from './grant.js';
 import type { Waiter } from './waiter.js';
 import type { WakeHandler } from './wakeups.js';
-import type { Alarm } from './watchdog.js';
+import type { Timer } from '../runtime/scheduler.js';
 
 /** Also the check-in that keeps waiters alive in Redis, which allows four times as long. */
 const POLL_MS = 1000;
@@ -16,12 +15,12 @@ const FIRST_BACKOFF_MS = 4;
 const MAX_OUTAGE_BACKOFF_MS = 250;
 
 /** This process's waiters for one lock. They share one poll, so their traffic does not grow with their number. */
-export class Lane implements Alarm {
+export class Lane implements Timer {
   position = -1;
   readonly gate: Gate;
   /** Somebody has been seen to hold the lock. */
   knownBusy = false;
-  private readonly contenders = new Chain<Waiter>();
+  private readonly contenders = new List<Waiter>();
   private busy: Busy | undefined = undefined;
   private error: Error | undefined = undefined;
   /** Since when Redis has owed this lane a useful answer. */
@@ -41,7 +40,7 @@ export class Lane implements Alarm {
   }
 
   add(waiter: Waiter, gated: boolean): void {
-    if (!gated || this.gate.admit(waiter)) return this.contend(waiter, recently());
+    if (!gated || this.gate.admit(waiter)) return this.contend(waiter, this.engine.clock.recently());
     if (this.position < 0) this.pollWithin(POLL_MS);
     waiter.noteContention();
   }
@@ -96,15 +95,16 @@ export class Lane implements Alarm {
     }
     this.heard(busy);
     this.burst = 1;
-    if (!this.gate.grant) this.gate.streakStart = now();
+    if (!this.gate.grant) this.gate.streakStart = this.engine.clock.now();
     const { retryMs } = this.target;
-    if (retryMs !== undefined) this.pollWithin(Math.min(busy.retryMs + 1, retryMs * (0.5 + Math.random())));
+    if (retryMs !== undefined)
+      this.pollWithin(Math.min(busy.retryMs + 1, retryMs * (0.5 + this.engine.runtime.random())));
     else this.pollWithin(Math.min(busy.retryMs + 1, this.listen() && !busy.split ? POLL_MS : this.backoffMs));
   }
 
   troubled(waiter: Waiter, error: Error): void {
     waiter.stale = this.hasStale = true;
-    this.asked(now());
+    this.asked(this.engine.clock.now());
     this.setError(error);
     this.pollWithin(Math.min(this.backoffMs, MAX_OUTAGE_BACKOFF_MS));
   }
@@ -130,7 +130,7 @@ export class Lane implements Alarm {
     return new Refusal(() => local ?? (busy && holderOf(busy, this.target.kind)));
   }
 
-  ring(): void {
+  fire(): void {
     this.backoffMs = Math.min(this.backoffMs * 2, POLL_MS);
     if (this.contenders.size === 0 && this.gate.waiting === 0) return;
     this.pollWithin(Math.max(POLL_MS, (this.target.retryMs ?? 0) * 1.5));
@@ -147,7 +147,7 @@ export class Lane implements Alarm {
       this.contenders.first.attempt(true);
     } else if (grant && waiting > 0) {
       // Those behind a local holder would otherwise not notice that it has been forced out.
-      this.asked(now());
+      this.asked(this.engine.clock.now());
       grant.verify((reply) => {
         if (reply.type !== 'failed') this.heard();
       });
@@ -159,7 +159,7 @@ export class Lane implements Alarm {
     if (this.contenders.size > 0 || gate.waiting > 0) return;
     this.askedAt = Infinity;
     this.setError(undefined);
-    engine.watchdog.clear(this);
+    engine.scheduler.clear(this);
     // With the locks of other libraries the gate has work to do at the release.
     if (gate.occupant && target.kind.module !== 'lock') return;
     if (this.onMessage) engine.wakeups.forget(target.channel as string, this.onMessage);
@@ -167,8 +167,8 @@ export class Lane implements Alarm {
   }
 
   private pollWithin(delayMs: number): void {
-    const due = now() + delayMs;
-    if (due < this.engine.watchdog.dueOf(this)) this.engine.watchdog.set(this, due);
+    const due = this.engine.clock.now() + delayMs;
+    if (due < this.engine.scheduler.dueOf(this)) this.engine.scheduler.set(this, due);
   }
 
   private listen(): boolean {
@@ -179,7 +179,7 @@ export class Lane implements Alarm {
   }
 
   private setError(error: Error | undefined): void {
-    if (!this.error !== !error) this.engine.watchdog.keepAlive(error ? 1 : -1);
+    if (!this.error !== !error) this.engine.scheduler.keepAlive(error ? 1 : -1);
     this.error = error;
   }
 }

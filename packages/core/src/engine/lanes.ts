@@ -1,7 +1,7 @@
 import type { LockKind } from '../api.js';
 import { KINDS, type Target } from '../kinds.js';
 import type { Done } from '../store/store.js';
-import { ChurnMap } from './churn-map.js';
+import { ChurnMap } from '../runtime/churn-map.js';
 import type { Engine } from './engine.js';
 import type { Gate } from './gate.js';
 import type { Grant } from './grant.js';

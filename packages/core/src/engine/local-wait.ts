@@ -1,9 +1,9 @@
 import type { Target } from '../kinds.js';
-import { type Cancellable, unwatchSignal, watchSignal } from './cancellation.js';
+import { type Cancellable, unwatchSignal, watchSignal } from '../runtime/cancellation.js';
 import type { Engine } from './engine.js';
 import { closed, Refusal, unavailable } from './failures.js';
 import type { Terms } from './terms.js';
-import type { Alarm } from './watchdog.js';
+import type { Timer } from '../runtime/scheduler.js';
 
 export interface LocalWait<T> {
   readonly name: string;
@@ -23,7 +23,7 @@ export function waitLocally<T>(
   return new Promise((resolve, reject) => {
     const { signal, waitMs, startedAt } = terms;
     const limit = new Limit(engine, terms, () => resolve(new Refusal()), reject, nested ? undefined : name);
-    engine.watchdog.set(limit, waitMs > 0 ? startedAt + waitMs : Infinity);
+    engine.scheduler.set(limit, waitMs > 0 ? startedAt + waitMs : Infinity);
     if (signal) watchSignal(signal, limit);
     if (signal?.aborted) limit.cancel(signal.reason);
     promise.then(
@@ -46,7 +46,7 @@ export async function awaitRedis(
   if (outcome instanceof Refusal) throw unavailable(name, engine.store.silence(target));
 }
 
-class Limit implements Alarm, Cancellable {
+class Limit implements Timer, Cancellable {
   position = -1;
   private ended = false;
 
@@ -61,12 +61,12 @@ class Limit implements Alarm, Cancellable {
   /** Returns whether the wait was still on. */
   end(): boolean {
     if (this.ended) return false;
-    this.engine.watchdog.clear(this);
+    this.engine.scheduler.clear(this);
     if (this.terms.signal) unwatchSignal(this.terms.signal, this);
     return (this.ended = true);
   }
 
-  ring(): void {
+  fire(): void {
     if (this.end()) this.onDeadline();
   }
 

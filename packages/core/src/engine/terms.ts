@@ -1,5 +1,5 @@
 import type { SemaphoreLockOptions } from '../api.js';
-import { now } from './clock.js';
+import type { Clock } from '../runtime/clock.js';
 
 /** The checked options of one call. */
 export interface Terms {
@@ -21,13 +21,14 @@ export interface Terms {
 }
 
 export function toTerms(
+  { clock }: { clock: Clock },
   options: SemaphoreLockOptions | undefined,
   waitMs: number,
   watchdogMs: number,
   isInCallback?: () => boolean,
 ): Terms {
   return {
-    startedAt: now(),
+    startedAt: clock.now(),
     waitMs: options?.waitMs ?? waitMs,
     once: (options?.waitMs ?? waitMs) === 0,
     signal: options?.signal,

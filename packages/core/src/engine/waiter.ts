@@ -1,14 +1,14 @@
 import { LockLostError } from '../errors.js';
 import type { Claim } from '../store/claim.js';
 import type { Busy, Granted, Reply } from '../store/replies.js';
-import { type Cancellable, unwatchSignal, watchSignal } from './cancellation.js';
-import type { Link } from './chain.js';
-import { now, recently, usable } from './clock.js';
+import { type Cancellable, unwatchSignal, watchSignal } from '../runtime/cancellation.js';
+import type { Link } from '../runtime/list.js';
+import { usable } from '../runtime/clock.js';
 import { closed, Refusal, toLockError, unavailable } from './failures.js';
 import { Grant } from './grant.js';
 import type { Lane } from './lane.js';
 import type { Terms } from './terms.js';
-import type { Alarm } from './watchdog.js';
+import type { Timer } from '../runtime/scheduler.js';
 
 /** How often a single attempt is repeated when a quorum's votes were split. */
 const MAX_SPLITS = 5;
@@ -24,7 +24,7 @@ export interface Caller {
 }
 
 /** The one wait loop: attempt, sleep until woken, attempt again. It owns the deadline and cleans up every exit. */
-export class Waiter implements Alarm, Link<Waiter>, Cancellable {
+export class Waiter implements Timer, Link<Waiter>, Cancellable {
   position = -1;
   previous: Waiter | undefined = undefined;
   next: Waiter | undefined = undefined;
@@ -56,7 +56,7 @@ export class Waiter implements Alarm, Link<Waiter>, Cancellable {
   ) {
     this.caller = caller;
     const { waitMs, signal, startedAt } = terms;
-    lane.engine.watchdog.set(this, startedAt + (this.hasDeadline ? waitMs : this.patienceMs));
+    lane.engine.scheduler.set(this, startedAt + (this.hasDeadline ? waitMs : this.patienceMs));
     if (signal) watchSignal(signal, this);
   }
 
@@ -70,7 +70,7 @@ export class Waiter implements Alarm, Link<Waiter>, Cancellable {
   }
 
   /** `polled` says that no message named this waiter. */
-  attempt(polled = false, time = now()): void {
+  attempt(polled = false, time = this.lane.engine.clock.now()): void {
     if (!this.caller || this.lane.gate.holdsBack(this)) return;
     if (this.inFlight) {
       this.wokenMeanwhile = true;
@@ -112,7 +112,7 @@ export class Waiter implements Alarm, Link<Waiter>, Cancellable {
 
   private take(reply: Granted): void {
     const { lane, claim, sentAt } = this;
-    if (recently() >= sentAt + usable(Math.min(claim.leaseMs, this.terms.leaseMs))) {
+    if (this.lane.engine.clock.recently() >= sentAt + usable(Math.min(claim.leaseMs, this.terms.leaseMs))) {
       lane.troubled(this, new Error('the lease had run out when its grant arrived'));
       return;
     }
@@ -132,7 +132,9 @@ export class Waiter implements Alarm, Link<Waiter>, Cancellable {
     if (claim.intent !== 'wait') {
       lane.heard(busy);
       if (busy.split && this.splits++ < MAX_SPLITS) {
-        lane.engine.watchdog.after(Math.random() * SPLIT_JITTER_MS * this.splits, () => this.attempt());
+        lane.engine.scheduler.after(lane.engine.runtime.random() * SPLIT_JITTER_MS * this.splits, () =>
+          this.attempt(),
+        );
       } else {
         this.noteContention();
         this.leave()?.refused(lane.refusal());
@@ -158,19 +160,19 @@ export class Waiter implements Alarm, Link<Waiter>, Cancellable {
     this.lane.engine.events.emit.contended?.({ name: target.name, kind: target.kind.name, label });
   }
 
-  ring(time: number): void {
+  fire(time: number): void {
     const { lane } = this;
-    const { watchdog } = lane.engine;
+    const { scheduler } = lane.engine;
     lane.asked(this.askedAt);
     if (!this.hasDeadline) {
-      const due = Math.max(lane.giveUpAt(time, this.patienceMs), watchdog.listenUntil);
-      if (due > time) return watchdog.set(this, due);
+      const due = Math.max(lane.giveUpAt(time, this.patienceMs), scheduler.listenUntil);
+      if (due > time) return scheduler.set(this, due);
     }
     const outage = lane.outage(this, time, !this.hasDeadline);
     if (!outage) return this.giveUp();
     if (this.overtime || !this.hasDeadline) return this.cancel(unavailable(this.claim.target.name, outage));
     this.overtime = true;
-    watchdog.set(this, time + OVERTIME_MS);
+    scheduler.set(this, time + OVERTIME_MS);
   }
 
   private giveUp(): void {
@@ -201,7 +203,7 @@ export class Waiter implements Alarm, Link<Waiter>, Cancellable {
     const { caller, lane, terms } = this;
     if (!caller) return undefined;
     this.caller = undefined;
-    lane.engine.watchdog.clear(this);
+    lane.engine.scheduler.clear(this);
     if (terms.signal) unwatchSignal(terms.signal, this);
     lane.remove(this);
     return caller;

@@ -1,6 +1,6 @@
 import type { RedisAdapter, Subscriber } from '../adapter.js';
-import { outsideLocks } from '../context.js';
-import { now } from './clock.js';
+import { outsideLocks } from '../runtime/context.js';
+import type { Clock } from '../runtime/clock.js';
 
 const RESUBSCRIBE_MS = 5000;
 
@@ -21,7 +21,10 @@ export class Wakeups {
   private readonly subscriptions = new Map<string, Subscription>();
   private closed = false;
 
-  constructor(adapters: readonly RedisAdapter[]) {
+  constructor(
+    adapters: readonly RedisAdapter[],
+    private readonly clock: Clock,
+  ) {
     this.#adapters = adapters;
   }
 
@@ -35,7 +38,8 @@ export class Wakeups {
     }
     subscription.handlers.add(handler);
     for (const [server, state] of subscription.states.entries()) {
-      if (state !== true && state <= now()) outsideLocks(() => this.subscribe(channel, subscription, server));
+      if (state !== true && state <= this.clock.now())
+        outsideLocks(() => this.subscribe(channel, subscription, server));
     }
     return subscription.states.includes(true);
   }
@@ -73,7 +77,7 @@ export class Wakeups {
         tell(subscription);
       },
       // Waiters poll meanwhile, which is all that a server without pub/sub allows.
-      () => (subscription.states[server] = now() + RESUBSCRIBE_MS),
+      () => (subscription.states[server] = this.clock.now() + RESUBSCRIBE_MS),
     );
   }
 }

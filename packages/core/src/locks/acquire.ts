@@ -1,4 +1,4 @@
-import { now, usable } from '../engine/clock.js';
+import { usable } from '../runtime/clock.js';
 import type { Applicant, Engine } from '../engine/engine.js';
 import { Refusal, upgrade } from '../engine/failures.js';
 import type { Grant } from '../engine/grant.js';
@@ -75,7 +75,12 @@ export function reenterName(services: Services, parent: Hold, call: Call): Promi
   const { engine } = services;
   if (parent.isGuard) {
     // It has no turns, and is renewed for as long as the stripe is held.
-    const share = new Hold(engine, parent.target, parent.lease, toTerms(undefined, 0, engine.watchdogMs));
+    const share = new Hold(
+      engine,
+      parent.target,
+      parent.lease,
+      toTerms(engine, undefined, 0, engine.watchdogMs),
+    );
     return Promise.resolve(share);
   }
   // From inside a branch of that hold, waiting for a turn would be waiting for that branch.
@@ -92,7 +97,7 @@ export function reenterName(services: Services, parent: Hold, call: Call): Promi
 
 /** Puts a call's options in force on a hold whose lease is there already. If it rejects, the hold has ended. */
 export async function begin(engine: Engine, hold: Hold, terms: Terms): Promise<Hold> {
-  const time = now();
+  const time = engine.clock.now();
   const neededMs = Math.max(terms.renews ? 0 : terms.leaseMs, terms.minHoldMs);
   try {
     terms.signal?.throwIfAborted();

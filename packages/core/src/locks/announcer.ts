@@ -1,5 +1,5 @@
 import type { UnfencedHold } from '../api.js';
-import { now } from '../engine/clock.js';
+import type { Clock } from '../runtime/clock.js';
 import type { LockError } from '../errors.js';
 import type { Events, LockEvent } from '../events.js';
 import type { Subject } from './call.js';
@@ -8,6 +8,7 @@ import type { Hold, HoldObserver } from './hold.js';
 /** Tells the user how a hold goes, by its signal and by events. It does nothing until one of them is asked for. */
 export class Announcer implements HoldObserver {
   readonly #events: Events;
+  readonly #clock: Clock;
   readonly #subject: Subject;
   readonly #hold: Hold;
   #controller: AbortController | undefined = undefined;
@@ -15,12 +16,13 @@ export class Announcer implements HoldObserver {
   #announced: { readonly handle: UnfencedHold; readonly at: number } | undefined = undefined;
 
   constructor(
-    events: Events,
+    { events, clock }: { events: Events; clock: Clock },
     subject: Subject,
     hold: Hold,
     readonly label: string | undefined,
   ) {
     this.#events = events;
+    this.#clock = clock;
     this.#subject = subject;
     this.#hold = hold;
   }
@@ -42,7 +44,7 @@ export class Announcer implements HoldObserver {
   acquired(handle: UnfencedHold, startedAt: number): void {
     const { acquired, released, lost } = this.#events.emit;
     if (!acquired && !released && !lost) return;
-    const at = now();
+    const at = this.#clock.now();
     this.#announced = { handle, at };
     this.#hold.observe(this);
     const reentered = this.#hold.members.every((hold) => hold.reentered || hold.isGuard);
@@ -63,7 +65,9 @@ export class Announcer implements HoldObserver {
 
   #ending() {
     const announced = this.#announced;
-    return announced && { ...this.#describe(), hold: announced.handle, heldMs: now() - announced.at };
+    return (
+      announced && { ...this.#describe(), hold: announced.handle, heldMs: this.#clock.now() - announced.at }
+    );
   }
 
   #describe(): LockEvent {

@@ -1,4 +1,3 @@
-import { now } from '../engine/clock.js';
 import type { Engine } from '../engine/engine.js';
 import type { Grant } from '../engine/grant.js';
 import { toTerms } from '../engine/terms.js';
@@ -11,13 +10,16 @@ export async function downgrade(engine: Engine, hold: Hold, label: string | unde
   hold.assertHeld();
   if (hold.target.kind.shared) return;
   const writing = hold.lease;
-  const leaseMs = Math.max(Math.ceil(writing.expiresAt - now()), hold.renews ? engine.watchdogMs : 0);
-  const terms = toTerms({ leaseMs, label }, 0, engine.watchdogMs);
+  const leaseMs = Math.max(
+    Math.ceil(writing.expiresAt - engine.clock.now()),
+    hold.renews ? engine.watchdogMs : 0,
+  );
+  const terms = toTerms(engine, { leaseMs, label }, 0, engine.watchdogMs);
   await new Promise((resolve, reject: (error: unknown) => void) => {
     const granted = (grant: Grant | undefined): void => {
       const reading = grant as Grant;
       if (hold.isHeld() && hold.lease === writing) hold.moveTo(reading, resolve);
-      else reading.release(now(), resolve);
+      else reading.release(engine.clock.now(), resolve);
     };
     const failed = (error: unknown): void => {
       if (error instanceof LockLostError) writing.lose(error);

@@ -121,7 +121,7 @@ export function present(
   terms: Terms,
   guard?: UnlockGuard,
 ): Handle {
-  const announcer = new Announcer(services.engine.events, subject, hold, terms.label);
+  const announcer = new Announcer(services.engine, subject, hold, terms.label);
   const Class = subject.kind === 'write' ? WriteHandle : subject.kind === 'multi' ? MultiHandle : Handle;
   const handle = new Class(services, subject, hold, announcer, guard);
   announcer.acquired(handle, terms.startedAt);

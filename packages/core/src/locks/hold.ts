@@ -1,9 +1,9 @@
-import { now, recently, usable } from '../engine/clock.js';
+import { usable } from '../runtime/clock.js';
 import type { Engine } from '../engine/engine.js';
 import { lost, toLockError } from '../engine/failures.js';
 import type { Grant, LossCause, Tenant } from '../engine/grant.js';
 import type { Terms } from '../engine/terms.js';
-import type { Alarm } from '../engine/watchdog.js';
+import type { Timer } from '../runtime/scheduler.js';
 import { type LockError, LockNotHeldError, LockUnavailableError } from '../errors.js';
 import type { Target } from '../kinds.js';
 import type { Held } from '../ownership/held.js';
@@ -34,7 +34,7 @@ const NO_LIMITS: Limits = { leaseEnd: Infinity, deadline: Infinity };
  * A hold on one name: held, then unlocked or lost, and never held again. It has its own limits, on a lease that its
  * re-entries share. The holds that one call took are tied, and end together. Users get a `HoldHandle` on it.
  */
-export class Hold implements Held, Alarm, Tenant {
+export class Hold implements Held, Timer, Tenant {
   position = -1;
   previous: Tenant | undefined = undefined;
   next: Tenant | undefined = undefined;
@@ -146,13 +146,13 @@ export class Hold implements Held, Alarm, Tenant {
   }
 
   isHeld(): boolean {
-    return !this.ended && this.#timeLeft(now()) > 0;
+    return !this.ended && this.#timeLeft(this.#engine.clock.now()) > 0;
   }
 
   /** The least that any member has left. Finding none declares the loss. */
   remainingMs(): number {
     if (this.ended) return 0;
-    const time = now();
+    const time = this.#engine.clock.now();
     if (!this.#members) return this.#timeLeft(time);
     return this.#members.reduce(
       (least, hold) => (this.ended ? 0 : Math.min(least, hold.#timeLeft(time))),
@@ -176,7 +176,8 @@ export class Hold implements Held, Alarm, Tenant {
       this.#limit({ leaseEnd: leasedAt + usable(leaseMs) });
     }
     if (minHoldMs > 0) this.#lease.keepFor(minHoldMs);
-    if (maxHoldMs < Infinity) this.#limit({ deadline: Math.min(this.#limits.deadline, now() + maxHoldMs) });
+    if (maxHoldMs < Infinity)
+      this.#limit({ deadline: Math.min(this.#limits.deadline, this.#engine.clock.now() + maxHoldMs) });
     return this;
   }
 
@@ -195,7 +196,7 @@ export class Hold implements Held, Alarm, Tenant {
   }
 
   async extend(ms: number): Promise<void> {
-    const time = now();
+    const time = this.#engine.clock.now();
     const reply = await this.#engine.ask(this.#target, (done, until) => this.#lease.extend(ms, done, until));
     if (reply.type !== 'ok') throw this.#loss ?? toLockError(this.#target.name, reply);
     const leaseEnd = time + usable(ms);
@@ -214,7 +215,7 @@ export class Hold implements Held, Alarm, Tenant {
     this.#target = lease.claim.target;
     this.#lease = lease;
     if (this.#renews) old.stopRenewing();
-    old.detach(this, recently(), done);
+    old.detach(this, this.#engine.clock.recently(), done);
     lease.attach(this, this.#renews ? this.#engine.watchdogMs : 0);
   }
 
@@ -288,7 +289,7 @@ export class Hold implements Held, Alarm, Tenant {
     }
   }
 
-  ring(time: number): void {
+  fire(time: number): void {
     this.#timeLeft(time);
   }
 
@@ -315,9 +316,9 @@ export class Hold implements Held, Alarm, Tenant {
     const listeners = this.#endListeners;
     if (this.#parent) this.#parent.#reentries--;
     this.#parent = this.#endListeners = undefined;
-    this.#engine.watchdog.clear(this);
+    this.#engine.scheduler.clear(this);
     this.#stopRenewing();
-    this.#lease.detach(this, recently(), done);
+    this.#lease.detach(this, this.#engine.clock.recently(), done);
     if (listeners) for (const listener of listeners) listener();
   }
 
@@ -328,6 +329,6 @@ export class Hold implements Held, Alarm, Tenant {
 
   #limit(change: Partial<Limits>): void {
     const { leaseEnd, deadline } = (this.#limits = { ...this.#limits, ...change });
-    if (!this.ended) this.#engine.watchdog.set(this, Math.min(leaseEnd, deadline));
+    if (!this.ended) this.#engine.scheduler.set(this, Math.min(leaseEnd, deadline));
   }
 }

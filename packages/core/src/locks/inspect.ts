@@ -55,7 +55,9 @@ export async function inspectLock(engine: Engine, target: Target): Promise<LockI
       permits,
       since,
     })),
-    ...(local?.toArray(MAX_WAITERS).map(({ claim, terms }) => describeLocal(claim, terms.startedAt)) ?? []),
+    ...(local
+      ?.toArray(MAX_WAITERS)
+      .map(({ claim, terms }) => describeLocal(engine, claim, terms.startedAt)) ?? []),
   ];
   const info = {
     name: target.name,
@@ -163,7 +165,7 @@ async function scanNames(engine: Engine, pattern: string): Promise<string[]> {
   const pages = engine.store.scan(engine.keys.glob(pattern))[Symbol.asyncIterator]();
   const anywhere = targetOf(engine, pattern);
   for (;;) {
-    const terms = toTerms(undefined, engine.watchdogMs, engine.watchdogMs);
+    const terms = toTerms(engine, undefined, engine.watchdogMs, engine.watchdogMs);
     const promise = pages
       .next()
       .catch((error: unknown) => Promise.reject(unavailable(undefined, toError(error))));

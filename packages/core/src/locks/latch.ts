@@ -52,6 +52,7 @@ export class Latch implements CountDownLatch {
   async wait(options: WaitOptions = {}): Promise<void> {
     const engine = this.#engine;
     const terms = toTerms(
+      engine,
       parse(schemas.wait, options, 'The options', this.name),
       Infinity,
       engine.watchdogMs,

@@ -1,6 +1,5 @@
-import { now } from '../engine/clock.js';
 import type { Engine } from '../engine/engine.js';
-import type { Alarm } from '../engine/watchdog.js';
+import type { Timer } from '../runtime/scheduler.js';
 import type { Hold } from './hold.js';
 
 const FIRST_CHECK_MS = 250;
@@ -10,19 +9,19 @@ const LAST_CHECK_MS = 100;
  * A `lock()` with an `owner` string and a fixed lease is left to a job, which unlocks it from another process. Asking
  * Redis at growing intervals, and once more just before the lease ends, tells that from a lease that ran out.
  */
-export function watchHandedOver({ watchdog }: Engine, hold: Hold): void {
-  const startedAt = now();
-  let timer: Alarm | undefined;
+export function watchHandedOver({ scheduler, clock }: Engine, hold: Hold): void {
+  const startedAt = clock.now();
+  let timer: Timer | undefined;
   const schedule = (): void => {
     const untilLast = hold.remainingMs() - LAST_CHECK_MS;
     if (untilLast > 1)
-      timer = watchdog.after(Math.min(Math.max(now() - startedAt, FIRST_CHECK_MS), untilLast), check);
+      timer = scheduler.after(Math.min(Math.max(clock.now() - startedAt, FIRST_CHECK_MS), untilLast), check);
   };
   const check = (): void => {
     hold.lease.verify();
     schedule();
   };
   for (const member of hold.members) member.handOver();
-  hold.onEnd(() => timer && watchdog.clear(timer));
+  hold.onEnd(() => timer && scheduler.clear(timer));
   schedule();
 }

@@ -146,7 +146,7 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
       const warning = !terms.once && ownHold && warnOfSecondLock(services, this.name, ownHold);
       const acquiring = acquire(services, subject, terms, true, caller);
       const outcome = await (warning
-        ? acquiring.finally(() => services.engine.watchdog.clear(warning))
+        ? acquiring.finally(() => services.engine.scheduler.clear(warning))
         : acquiring);
       if (!(outcome instanceof Refusal)) {
         assertUsable(services, subject, outcome, terms);

@@ -1,4 +1,3 @@
-import { now } from '../engine/clock.js';
 import type { Applicant } from '../engine/engine.js';
 import { Refusal } from '../engine/failures.js';
 import { hasLimits, type Terms } from '../engine/terms.js';
@@ -83,14 +82,17 @@ class AcquireAll {
           this.releaseAll();
         }
         // Where one trip through a queue takes seconds, doubling alone would take many rounds to get there.
-        patienceMs = Math.max(patienceMs, Math.min(now() - this.terms.startedAt, MAX_LEAP_MS));
-        await this.takeInOrder(patienceMs * (1 + Math.random()));
+        patienceMs = Math.max(
+          patienceMs,
+          Math.min(this.services.engine.clock.now() - this.terms.startedAt, MAX_LEAP_MS),
+        );
+        await this.takeInOrder(patienceMs * (1 + this.services.engine.runtime.random()));
       }
       return this.holds as Hold[];
     } catch (error) {
       this.releaseAll();
       const heard = this.targets.every(
-        (target) => now() - this.services.engine.store.heardAt(target) < RECENT_MS,
+        (target) => this.services.engine.clock.now() - this.services.engine.store.heardAt(target) < RECENT_MS,
       );
       if (error instanceof LockUnavailableError && this.busy && this.isOverdue() && heard)
         return this.busy.refusal;
@@ -112,7 +114,7 @@ class AcquireAll {
   }
 
   private isOverdue(): boolean {
-    return now() >= this.terms.startedAt + this.terms.waitMs;
+    return this.services.engine.clock.now() >= this.terms.startedAt + this.terms.waitMs;
   }
 
   private releaseAll(): void {
@@ -151,7 +153,7 @@ class AcquireAll {
   private async takeInOrder(patienceMs: number): Promise<void> {
     const { terms } = this;
     for (const index of this.targets.keys()) {
-      const startedAt = now();
+      const startedAt = this.services.engine.clock.now();
       const limited = index > 0 && startedAt + patienceMs < terms.startedAt + terms.waitMs;
       try {
         if (!(await this.take(index, limited ? { ...terms, startedAt, waitMs: patienceMs } : terms))) return;

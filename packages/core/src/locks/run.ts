@@ -1,7 +1,6 @@
 // The steps that every call goes through: its options, its caller, the outcome, and for withLock the callback.
 import type { SemaphoreLockOptions } from '../api.js';
 import { checkFunction, parse, schemas } from '../config.js';
-import { now } from '../engine/clock.js';
 import { closed, Refusal } from '../engine/failures.js';
 import { type Terms, toTerms } from '../engine/terms.js';
 import { LockConfigError } from '../errors.js';
@@ -23,7 +22,7 @@ export function termsOf(
 ): Terms {
   const schema = kind === 'semaphore' ? schemas.permitsCall : schemas.call;
   const checked = options === undefined ? undefined : parse(schema, options, 'The options', name);
-  const terms = toTerms(checked, waitMs, engine.watchdogMs, ownership.callbackAround());
+  const terms = toTerms(engine, checked, waitMs, engine.watchdogMs, ownership.callbackAround());
   const limit = targets[0]?.limit ?? 1;
   if (terms.permits <= limit) return terms;
   throw new LockConfigError(`permits is ${terms.permits}, but the semaphore has only ${limit}.`, {
@@ -62,11 +61,11 @@ export function assertUsable({ engine }: Services, subject: Subject, hold: Hold,
 }
 
 export function reportBusy({ engine }: Services, subject: Subject, terms: Terms): void {
-  engine.events.emit.timedOut?.(describe(subject, terms));
+  engine.events.emit.timedOut?.(describe(engine, subject, terms));
 }
 
 export function reportFailure({ engine }: Services, subject: Subject, terms: Terms, error: unknown): unknown {
-  engine.events.emit.failed?.({ ...describe(subject, terms), error });
+  engine.events.emit.failed?.({ ...describe(engine, subject, terms), error });
   return error;
 }
 
@@ -113,6 +112,6 @@ export function runLocked<H, T>(
   });
 }
 
-function describe({ name, kind }: Subject, { label, startedAt }: Terms) {
-  return { name, kind, label, waitedMs: now() - startedAt };
+function describe(engine: Services['engine'], { name, kind }: Subject, { label, startedAt }: Terms) {
+  return { name, kind, label, waitedMs: engine.clock.now() - startedAt };
 }

@@ -1,9 +1,8 @@
 import type { WaiterInfo } from '../api.js';
-import { type Cancellable, unwatchSignal, watchSignal } from '../engine/cancellation.js';
-import { now } from '../engine/clock.js';
+import { type Cancellable, unwatchSignal, watchSignal } from '../runtime/cancellation.js';
 import { Refusal } from '../engine/failures.js';
 import type { Terms } from '../engine/terms.js';
-import type { Alarm } from '../engine/watchdog.js';
+import type { Timer } from '../runtime/scheduler.js';
 import { LockDeadlockError, LockTimeoutError, quote } from '../errors.js';
 import { continueTrace } from '../ownership/async-stack.js';
 import type { Call, Outcome, Services, Subject } from './call.js';
@@ -30,24 +29,24 @@ export function acquireInDoubt(
   subject: Subject,
   call: Call,
 ): Promise<Outcome | undefined> {
-  const { watchdog, watchdogMs } = services.engine;
+  const { scheduler, watchdogMs } = services.engine;
   const { terms, caller } = call;
   const controller = new AbortController();
   const relay: Cancellable = { cancel: (reason) => controller.abort(reason) };
   terms.signal?.throwIfAborted();
   if (terms.signal) watchSignal(terms.signal, relay);
-  let timer: Alarm | undefined;
+  let timer: Timer | undefined;
   let waiting = true;
 
   return new Promise((resolve, reject: (error: unknown) => void) => {
     const lookIn = (delayMs: number): void => {
       // The trace starts from a promise callback, and must lead to this call's promise.
-      timer = watchdog.after(delayMs, () => continueTrace(Promise.resolve(delayMs).then(look), resolve));
+      timer = scheduler.after(delayMs, () => continueTrace(Promise.resolve(delayMs).then(look), resolve));
     };
     const look = (delayMs: number): void => {
       if (!waiting || !caller.isInDoubt(subject.waitsFor)) return;
       if (caller.isAwaitedNow()) return controller.abort(AWAITED);
-      const waitedMs = now() - terms.startedAt;
+      const waitedMs = services.engine.clock.now() - terms.startedAt;
       if (waitedMs >= WARN_AFTER_MS) services.warnOfSelfWait(subject.name, UNSEEN_NESTING);
       if (waitedMs < watchdogMs || terms.waitMs < Infinity)
         return lookIn(Math.min(2 * delayMs, MAX_LOOK_INTERVAL_MS));
@@ -59,7 +58,7 @@ export function acquireInDoubt(
       .acquire(services, { ...call, terms: { ...terms, signal: controller.signal } })
       .finally(() => {
         waiting = false;
-        if (timer) watchdog.clear(timer);
+        if (timer) scheduler.clear(timer);
         if (terms.signal) unwatchSignal(terms.signal, relay);
       })
       .then(
@@ -75,8 +74,8 @@ export function acquireInDoubt(
 }
 
 /** Warns if the caller's own `hold` is still in its way after a while. */
-export function warnOfSecondLock(services: Services, name: string, hold: Hold): Alarm {
-  return services.engine.watchdog.after(WARN_AFTER_MS, () => {
+export function warnOfSecondLock(services: Services, name: string, hold: Hold): Timer {
+  return services.engine.scheduler.after(WARN_AFTER_MS, () => {
     if (hold.isHeld()) services.warnOfSelfWait(name, SECOND_LOCK);
   });
 }

@@ -1,6 +1,6 @@
 import type * as api from '../api.js';
 import { parse, schemas } from '../config.js';
-import { type Cancellable, unwatchSignal, watchSignal } from '../engine/cancellation.js';
+import { type Cancellable, unwatchSignal, watchSignal } from '../runtime/cancellation.js';
 import type { Engine } from '../engine/engine.js';
 import { Refusal } from '../engine/failures.js';
 import { awaitRedis } from '../engine/local-wait.js';
@@ -60,7 +60,7 @@ class Guard {
       engine,
       target,
       (this.#hold as Hold).lease,
-      toTerms(undefined, 0, engine.watchdogMs),
+      toTerms(engine, undefined, 0, engine.watchdogMs),
     );
     this.join();
     hold.onEnd(() => this.leave());
@@ -70,7 +70,7 @@ class Guard {
   async #acquire(leaseMs: number): Promise<void> {
     const { engine, target } = this;
     try {
-      const terms = toTerms(undefined, Infinity, Math.max(engine.watchdogMs, leaseMs), () => true);
+      const terms = toTerms(engine, undefined, Infinity, Math.max(engine.watchdogMs, leaseMs), () => true);
       this.#hold = (await acquireLease(engine, target, terms, {})) as Hold;
     } finally {
       this.#pending = undefined;

@@ -1,6 +1,5 @@
 import type { TransferOptions } from '../api.js';
 import { parse, schemas } from '../config.js';
-import { now } from '../engine/clock.js';
 import type { Engine } from '../engine/engine.js';
 import { closed, toLockError } from '../engine/failures.js';
 import { type Terms, toTerms } from '../engine/terms.js';
@@ -39,7 +38,7 @@ export async function transfer(
 
   // This client's other stripes share its guard, so the ticket gets one of its own.
   const guard = hold.members.find((member) => member.isGuard);
-  const terms = toTerms(undefined, Infinity, engine.watchdogMs, () => true);
+  const terms = toTerms(engine, undefined, Infinity, engine.watchdogMs, () => true);
   const guards = guard ? [(await acquireLease(engine, guard.target, terms, {})) as Hold] : [];
   try {
     assertTransferable();
@@ -49,10 +48,15 @@ export async function transfer(
   }
 
   const moving = [...names, ...guards];
-  const minHoldMs = Math.max(Math.ceil(hold.lease.keepUntil - now()), 0);
+  const minHoldMs = Math.max(Math.ceil(hold.lease.keepUntil - engine.clock.now()), 0);
   for (const { lease } of moving) lease.abandon();
   for (const each of [hold, ...guards]) each.surrender();
-  const ticketTerms = toTerms({ leaseMs: Math.max(leaseMs, minHoldMs), label, permits: hold.permits }, 0, 0);
+  const ticketTerms = toTerms(
+    engine,
+    { leaseMs: Math.max(leaseMs, minHoldMs), label, permits: hold.permits },
+    0,
+    0,
+  );
   const moves = await Promise.all(
     moving.map(({ target, lease, token }) => engine.move(target, lease.claim, token, ticketTerms)),
   );
@@ -87,7 +91,13 @@ export async function adopt(
   text: string,
 ): Promise<{ hold: Hold; terms: Terms; subject: Pick<Subject, 'name' | 'kind' | 'targets'> }> {
   const { name, multi, lead, parts, permits, minHoldMs, label } = readTicket(text);
-  const terms = toTerms({ label, permits, minHoldMs }, 0, engine.watchdogMs, ownership.callbackAround());
+  const terms = toTerms(
+    engine,
+    { label, permits, minHoldMs },
+    0,
+    engine.watchdogMs,
+    ownership.callbackAround(),
+  );
   if (!engine.admits(terms)) throw closed(name);
 
   const holds: Hold[] = [];

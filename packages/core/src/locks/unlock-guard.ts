@@ -51,7 +51,7 @@ export class UnlockGuard {
   /** Of several readers or permit holders any one may go, if they are alike and nobody watches its signal. */
   async #chooseAmong(lockName: string, own: Attribution<Hold>): Promise<Hold | undefined> {
     // A hold that has just been granted may not have reached its user yet.
-    await new Promise<void>((resolve) => process.nextTick(resolve));
+    await this.ownership.settle();
     const held = own.held.flatMap(({ hold }) => (hold?.isHeld() ? [hold] : []));
     if (held.length < 2) return held[0];
     const alike = held.every((hold) => hold.isPlain && hold.permits === held[0]?.permits);

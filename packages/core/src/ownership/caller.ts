@@ -46,6 +46,7 @@ export async function awaitedCaller<H extends Held>(
   client: object,
   scope: Scope<H>,
   targets: readonly Target[],
+  settle: () => Promise<void>,
 ): Promise<Caller<H>> {
   await pause();
   const asOwner = scope.asOwnerOf(client);
@@ -65,7 +66,7 @@ export async function awaitedCaller<H extends Held>(
   let trace = suggested.size > 0 ? look() : new Set<string>();
   if (missing(trace).length > 0) {
     // Each wrapper that returns the promise needs another microtask to link it up. This waits for them all.
-    await new Promise<void>((resolve) => process.nextTick(resolve));
+    await settle();
     trace = look();
   }
 

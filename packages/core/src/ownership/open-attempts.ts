@@ -1,4 +1,4 @@
-import { now } from '../engine/clock.js';
+import type { Clock } from '../runtime/clock.js';
 import type { Target } from '../kinds.js';
 import { Stack } from './async-stack.js';
 import type { Attempt, LockIdentity } from './attempt.js';
@@ -43,16 +43,18 @@ export class OpenAttempts<H extends Held> {
   readonly #byKey = new Map<string, Open<H>>();
   readonly #lost = new Set<Attempt<H>>();
 
+  constructor(private readonly clock: Clock) {}
+
   add(attempt: Attempt<H>): void {
     const key = keyOf(attempt.lock);
     const open = this.#byKey.get(key) ?? { active: new Map(), ended: new Map() };
     this.#byKey.set(key, open);
-    open.active.set(attempt, { begunAt: now(), settledAt: Infinity });
+    open.active.set(attempt, { begunAt: this.clock.now(), settledAt: Infinity });
   }
 
   settled(attempt: Attempt<H>): void {
     const open = this.#byKey.get(keyOf(attempt.lock)) as Open<H>;
-    (open.active.get(attempt) as Times).settledAt = now();
+    (open.active.get(attempt) as Times).settledAt = this.clock.now();
     const { hold } = attempt;
     if (!hold) return this.#end(open, attempt, true);
     hold.onEnd(() => this.#end(open, attempt, !hold.unlocked && !attempt.isWrittenOff && !attempt.owner));
@@ -65,7 +67,8 @@ export class OpenAttempts<H extends Held> {
    */
   refused({ held, ended }: Attribution<H>): void {
     const open = ended && this.#byKey.get(keyOf(ended.lock));
-    const justFailed = ended && !ended.hold && now() - (open?.ended.get(ended) ?? -Infinity) < SAME_TURN_MS;
+    const justFailed =
+      ended && !ended.hold && this.clock.now() - (open?.ended.get(ended) ?? -Infinity) < SAME_TURN_MS;
     // A short lease ends whatever is refused, and the lost holder that calls late is the very case to guard against.
     const mayBeLate = ended?.hold && !ended.wasInDoubt && !held[0]?.hold?.renews;
     ended?.close();
@@ -160,7 +163,7 @@ export class OpenAttempts<H extends Held> {
 
   #end(open: Open<H>, attempt: Attempt<H>, mayUnlock: boolean): void {
     open.active.delete(attempt);
-    if (mayUnlock) open.ended.set(attempt, now());
+    if (mayUnlock) open.ended.set(attempt, this.clock.now());
     if (mayUnlock && attempt.hold) this.#lost.add(attempt);
     const [oldest] =
       open.ended.size > MAX_ENDED ? open.ended.keys() : this.#lost.size > MAX_ENDED ? this.#lost : [];

@@ -1,5 +1,7 @@
-import { context } from '../context.js';
+import { context } from '../runtime/context.js';
 import { sameMode, type Target } from '../kinds.js';
+import type { Clock } from '../runtime/clock.js';
+import type { Runtime } from '../runtime/runtime.js';
 import { Stack } from './async-stack.js';
 import { Attempt } from './attempt.js';
 import { type Attribution, OpenAttempts } from './open-attempts.js';
@@ -37,8 +39,17 @@ const NONE: readonly never[] = [];
 export class Ownership<H extends Held> {
   readonly #ownerTable: OwnerTable<H> = new Map();
   readonly #entries = new Map<H, Entry<H>>();
-  readonly #attempts = new OpenAttempts<H>();
+  readonly #attempts: OpenAttempts<H>;
+  readonly #runtime: Runtime;
   readonly #nobody = stranger<H>();
+
+  constructor(runtime: Runtime, clock: Clock) {
+    this.#runtime = runtime;
+    this.#attempts = new OpenAttempts(clock);
+  }
+
+  /** Resolves once the promise callbacks that are pending, and all that they lead to, have run. */
+  readonly settle = (): Promise<void> => new Promise((resolve) => this.#runtime.nextTick(resolve));
 
   namedOwner(id: string): Owner<H> {
     return new Owner(id, this.#ownerTable);
@@ -49,7 +60,9 @@ export class Ownership<H extends Held> {
     const scope = this.#context()?.scope;
     const isNested = scope && targets.some((target) => scope.holding(this, target));
     if (named) return isNested ? namedCaller(this, scope, named) : stranger(named);
-    return isNested || scope?.asOwnerOf(this) ? awaitedCaller(this, scope, targets) : this.#nobody;
+    return isNested || scope?.asOwnerOf(this)
+      ? awaitedCaller(this, scope, targets, this.settle)
+      : this.#nobody;
   }
 
   /** Returns a test of whether a `withLock` callback, under which the running code was started, still runs. */

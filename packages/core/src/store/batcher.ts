@@ -1,7 +1,7 @@
-import { slotOf } from '../adapter-kit/slot.js';
+import { slotOf } from '../runtime/slot.js';
 import type { RedisAdapter } from '../adapter.js';
-import { outsideLocks } from '../context.js';
-import type { Watchdog } from '../engine/watchdog.js';
+import { outsideLocks } from '../runtime/context.js';
+import type { Scheduler } from '../runtime/scheduler.js';
 import type { Target } from '../kinds.js';
 import { BATCH_SIZE, type Operation } from './batch.js';
 import type { Identity } from './claim.js';
@@ -15,7 +15,7 @@ import { Shard, type ShardHost } from './shard.js';
 export interface StoreContext {
   readonly keys: Keys;
   readonly identity: Identity;
-  readonly watchdog: Watchdog;
+  readonly scheduler: Scheduler;
 }
 
 export interface ServerOptions extends ReplicaOptions {
@@ -26,9 +26,9 @@ export interface ServerOptions extends ReplicaOptions {
 /** Sorts operations into shards, and sends those of one tick together. */
 export class Batcher implements ShardHost {
   readonly runner: Runner;
-  readonly pacer = new Pacer();
+  readonly pacer: Pacer;
   readonly replication: Replication;
-  readonly watchdog: Watchdog;
+  readonly scheduler: Scheduler;
   readonly #adapter: RedisAdapter;
   /** Undefined where operations go by slot. */
   private whole: Shard | undefined;
@@ -44,9 +44,10 @@ export class Batcher implements ShardHost {
     private readonly options: ServerOptions,
   ) {
     this.#adapter = adapter;
+    this.pacer = new Pacer(context.scheduler.runtime);
     this.runner = new Runner(adapter);
     this.replication = new Replication(options, adapter.topology);
-    this.watchdog = context.watchdog;
+    this.scheduler = context.scheduler;
     if (adapter.topology !== 'cluster') this.whole = this.unslotted = this.createShard(undefined);
   }
 
@@ -74,7 +75,8 @@ export class Batcher implements ShardHost {
     if (this.unflushed.push(shard) > 1) return;
     // An idle connection is used at once. A busy one can wait for the other requests of this turn of the loop.
     const idle = shard === this.whole && shard.inFlight === 0;
-    outsideLocks(() => (idle ? process.nextTick(this.flush) : setImmediate(this.flush)));
+    const { runtime } = this.scheduler;
+    outsideLocks(() => (idle ? runtime.nextTick(this.flush) : runtime.nextTurn(this.flush)));
   }
 
   private readonly flush = (): void => {

@@ -1,4 +1,3 @@
-import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import type { Kind, Target } from '../kinds.js';
 
@@ -35,11 +34,12 @@ export interface Votes {
 
 /** The id and the description that this client gives of itself in Redis. */
 export class Identity {
-  readonly clientId = randomBytes(9).toString('base64url');
   private readonly process = `${JSON.stringify(hostname())},${process.pid}`;
   private readonly plainInfos = new Map<Kind, string>();
   /** The number in the latest id. */
   serial = 0;
+
+  constructor(readonly clientId: string) {}
 
   nextId(): string {
     return `${this.clientId}:${++this.serial}`;

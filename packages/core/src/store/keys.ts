@@ -1,4 +1,4 @@
-import { slotOf } from '../adapter-kit/slot.js';
+import { slotOf } from '../runtime/slot.js';
 
 const slotTags: (string | undefined)[] = new Array<undefined>(16_384);
 let candidates = 0;

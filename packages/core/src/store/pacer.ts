@@ -1,3 +1,5 @@
+import type { Runtime } from '../runtime/runtime.js';
+
 const OPERATIONS_PER_TURN = 64;
 
 /**
@@ -9,6 +11,8 @@ export class Pacer {
   private delivered = 0;
   private resting = false;
 
+  constructor(private readonly runtime: Runtime) {}
+
   run(operations: number, deliver: () => void): void {
     if (this.resting) {
       this.waiting.push({ operations, deliver });
@@ -18,7 +22,7 @@ export class Pacer {
     if (this.delivered >= OPERATIONS_PER_TURN) {
       this.resting = true;
       // After the callers' continuations, so that a client which writes in an immediate gets to do so first.
-      process.nextTick(setImmediate, this.resume);
+      this.runtime.nextTick(() => this.runtime.nextTurn(this.resume));
     }
     deliver();
   }

@@ -1,6 +1,5 @@
 import type { Confirmation } from '../adapter.js';
-import { now } from '../engine/clock.js';
-import type { Alarm, Watchdog } from '../engine/watchdog.js';
+import type { Timer, Scheduler } from '../runtime/scheduler.js';
 import { type Batch, CONFIRM, encode, type Envelope, FOLLOW_UP, type Operation } from './batch.js';
 import type { Pacer } from './pacer.js';
 import type { ReplicaState, Replication } from './replication.js';
@@ -18,7 +17,7 @@ export interface ShardHost {
   readonly runner: Runner;
   readonly pacer: Pacer;
   readonly replication: Replication;
-  readonly watchdog: Watchdog;
+  readonly scheduler: Scheduler;
   /** Whether the user's client, or this store, is closed. */
   isClosed(): boolean;
   /** Flushes the shard once the callers of this tick have added their operations. */
@@ -45,7 +44,7 @@ export class Shard {
   private readonly spareReceipts: number[] = [];
   private receipts = 0;
   private onWire = 0;
-  private gathering: Alarm | undefined;
+  private gathering: Timer | undefined;
   private readonly replicas: ReplicaState;
 
   constructor(
@@ -69,11 +68,11 @@ export class Shard {
   flushIfDue(): void {
     if (!this.envelope.slotted || this.onWire === 0) this.flush();
     else if (this.filling.length > 0)
-      this.gathering ??= this.host.watchdog.after(MAX_GATHER_MS, () => this.flush());
+      this.gathering ??= this.host.scheduler.after(MAX_GATHER_MS, () => this.flush());
   }
 
   flush(): void {
-    if (this.gathering) this.host.watchdog.clear(this.gathering);
+    if (this.gathering) this.host.scheduler.clear(this.gathering);
     this.gathering = undefined;
     if (this.filling.length > 0) {
       this.ready.push(this.filling);
@@ -100,7 +99,7 @@ export class Shard {
 
   private send(batch: Batch): void {
     const { replication, runner } = this.host;
-    const time = now();
+    const time = this.host.scheduler.clock.now();
     this.owedSince = Math.min(this.owedSince, time);
     const describe = replication.shouldAsk(this.replicas, time);
     const { keys, args, needs } = encode(batch, this.envelope, describe);
@@ -126,7 +125,7 @@ export class Shard {
     awaited: number,
   ): void {
     const lines = reply.split('\n');
-    this.heardAt = now();
+    this.heardAt = this.host.scheduler.clock.now();
     this.roundTripMs = this.heardAt - this.owedSince;
     this.owedSince = this.heardAt;
     this.lastError = undefined;
@@ -151,7 +150,7 @@ export class Shard {
         answer = doubt;
       }
       if (doubt && operation.needs & FOLLOW_UP && answer.type === 'ok') {
-        const retryUntil = Math.min(operation.retryUntil, now() + FOLLOW_UP_MS);
+        const retryUntil = Math.min(operation.retryUntil, this.host.scheduler.clock.now() + FOLLOW_UP_MS);
         retries.push({
           ...operation,
           needs: operation.needs ^ FOLLOW_UP ^ CONFIRM,
@@ -178,7 +177,7 @@ export class Shard {
       return undefined;
     }
     if (waited) {
-      replicas.shortSince = Math.min(replicas.shortSince, now());
+      replicas.shortSince = Math.min(replicas.shortSince, this.host.scheduler.clock.now());
       replicas.checkedAt = -Infinity;
     }
     const advice = 'bring a replica back, or set the "replicas" option';
@@ -212,7 +211,7 @@ export class Shard {
     if (
       reply.type === 'failed' &&
       !reply.permanent &&
-      now() < operation.retryUntil &&
+      this.host.scheduler.clock.now() < operation.retryUntil &&
       !this.host.isClosed()
     ) {
       this.lastError = reply.error;
@@ -229,6 +228,8 @@ export class Shard {
       return;
     }
     batch.operations = operations;
-    this.host.watchdog.after(Math.min(2 ** batch.failures++ - 1, MAX_RETRY_DELAY_MS), () => this.send(batch));
+    this.host.scheduler.after(Math.min(2 ** batch.failures++ - 1, MAX_RETRY_DELAY_MS), () =>
+      this.send(batch),
+    );
   }
 }

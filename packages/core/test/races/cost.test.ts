@@ -1,4 +1,4 @@
-import { Chain } from '../../src/engine/chain.js';
+import { List } from '../../src/runtime/list.js';
 import { queued, range } from '../kinds/queue.js';
 import { getters, times, waitFor } from '../support/index.js';
 import { alone } from './alone.js';
@@ -19,7 +19,7 @@ for (const [held, wanted] of [
     const waits = Promise.allSettled(range(count).map(() => getters[wanted](locks, scope.name).lock()));
     await queued(locks, scope.name, count);
 
-    const walks = jest.spyOn(Chain.prototype, 'toArray');
+    const walks = jest.spyOn(List.prototype, 'toArray');
     calls.length = 0;
     await scope.command('RENAME', `${key} alone`, key);
     await queued(holder, scope.name, count);

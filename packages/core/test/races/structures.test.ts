@@ -1,54 +1,72 @@
 import fc from 'fast-check';
-import * as clock from '../../src/engine/clock.js';
-import { Watchdog } from '../../src/engine/watchdog.js';
+import { NODE_RUNTIME } from '../../src/runtime/runtime.js';
+import { Scheduler } from '../../src/runtime/scheduler.js';
 import { matches } from '../../src/store/keys.js';
 
-jest.mock('../../src/engine/clock.js', () => ({ now: () => Date.now() }));
+const runtime = {
+  ...NODE_RUNTIME,
+  now: () => Date.now(),
+  setTimer(callback: () => void, delayMs: number) {
+    const timer = setTimeout(callback, delayMs);
+    return { cancel: () => clearTimeout(timer), keepAlive: () => {} };
+  },
+};
 
-describe('the watchdog', () => {
+describe('the scheduler', () => {
   beforeEach(() => jest.useFakeTimers());
   afterEach(() => jest.useRealTimers());
 
-  const ALARMS = 40;
-  const index = fc.nat(ALARMS - 1);
+  const TIMERS = 40;
+  const index = fc.nat(TIMERS - 1);
   const step = fc.oneof(
     { weight: 6, arbitrary: fc.record({ set: index, inMs: fc.oneof(fc.nat(3000), fc.constant(Infinity)) }) },
     { weight: 2, arbitrary: fc.record({ clear: index }) },
     { weight: 1, arbitrary: fc.record({ passMs: fc.nat(1200) }) },
   );
 
-  test('rings each alarm that is set once, in order and on time, whatever is moved or cleared', () => {
+  test('fires each timer that is set once, in order and on time, whatever is moved or cleared', () => {
     const property = fc.property(fc.array(step, { maxLength: 200, size: 'max' }), (steps) => {
-      const watchdog = new Watchdog();
+      const scheduler = new Scheduler(runtime);
       const dues = new Map<object, number>();
-      const alarms = Array.from({ length: ALARMS }, () => ({
+      const timers = Array.from({ length: TIMERS }, () => ({
         position: -1,
-        ring(time: number) {
+        fire(time: number) {
           expect([dues.get(this), Math.min(...dues.values()), this.position]).toEqual([time, time, -1]);
           dues.delete(this);
         },
       }));
       for (const next of [...steps, { passMs: 3000 }]) {
         if ('set' in next) {
-          dues.set(alarms[next.set], clock.now() + next.inMs);
-          watchdog.set(alarms[next.set], clock.now() + next.inMs);
+          dues.set(timers[next.set], Date.now() + next.inMs);
+          scheduler.set(timers[next.set], Date.now() + next.inMs);
         } else if ('clear' in next) {
-          dues.delete(alarms[next.clear]);
-          watchdog.clear(alarms[next.clear]);
+          dues.delete(timers[next.clear]);
+          scheduler.clear(timers[next.clear]);
         } else {
           jest.advanceTimersByTime(next.passMs);
-          expect(Math.min(...dues.values())).toBeGreaterThan(clock.now());
+          expect(Math.min(...dues.values())).toBeGreaterThan(Date.now());
         }
-        expect(alarms.map((alarm) => watchdog.dueOf(alarm)).join()).toBe(
-          alarms.map((alarm) => dues.get(alarm) ?? Infinity).join(),
+        expect(timers.map((timer) => scheduler.dueOf(timer)).join()).toBe(
+          timers.map((timer) => dues.get(timer) ?? Infinity).join(),
         );
-        expect(watchdog.alarms().length).toBe(dues.size);
+        expect(scheduler.timers().length).toBe(dues.size);
       }
-      for (const alarm of alarms) watchdog.clear(alarm);
-      watchdog.rest();
+      for (const timer of timers) scheduler.clear(timer);
+      scheduler.rest();
       expect(jest.getTimerCount()).toBe(0);
     });
     fc.assert(property, { seed: 1, numRuns: 60 });
+  });
+
+  test('goes on after a task has thrown', () => {
+    const scheduler = new Scheduler(runtime);
+    const [next, later] = [jest.fn(), jest.fn()];
+    scheduler.after(10, () => JSON.parse('broken'));
+    scheduler.after(11, next);
+    expect(() => jest.advanceTimersByTime(10)).toThrow(SyntaxError);
+    scheduler.after(5000, later);
+    jest.advanceTimersByTime(5000);
+    expect([next, later].map(({ mock }) => mock.calls.length)).toEqual([1, 1]);
   });
 });
 

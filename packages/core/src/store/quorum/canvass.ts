@@ -1,5 +1,4 @@
-import { now } from '../../engine/clock.js';
-import type { Alarm, Watchdog } from '../../engine/watchdog.js';
+import type { Timer, Scheduler } from '../../runtime/scheduler.js';
 import { quote } from '../../errors.js';
 import { failed, type Reply } from '../replies.js';
 import type { Done } from '../store.js';
@@ -10,7 +9,7 @@ export interface Quorum {
   readonly majority: number;
   /** This many refusals rule a majority out. */
   readonly veto: number;
-  readonly watchdog: Watchdog;
+  readonly scheduler: Scheduler;
 }
 
 /** By voter. Undefined where none has come. */
@@ -51,16 +50,16 @@ export function canvass(
   motion: Motion,
   done: (outcome: Reply, replies: Replies) => void,
 ): void {
-  const { voters, majority, veto, watchdog } = quorum;
+  const { voters, majority, veto, scheduler } = quorum;
   const replies = new Array<Reply | undefined>(voters.length);
   let answers = 0;
   let failures = 0;
   let decided = false;
-  let grace: Alarm | undefined;
+  let grace: Timer | undefined;
 
   const finish = (outcome: Reply): void => {
     decided = true;
-    if (grace) watchdog.clear(grace);
+    if (grace) scheduler.clear(grace);
     done(outcome, replies);
   };
 
@@ -70,11 +69,12 @@ export function canvass(
     if (outcome) return finish(outcome);
     if (answers + failures < majority) return;
     const delayMs =
-      Math.max(0, ...voters.map((voter) => (replies[voter.index] ? 0 : voter.overdueAt))) - now();
+      Math.max(0, ...voters.map((voter) => (replies[voter.index] ? 0 : voter.overdueAt))) -
+      quorum.scheduler.clock.now();
     if (delayMs <= 0)
       return finish((answers >= majority && motion.decide(replies, true)) || undecided(quorum, replies));
-    if (grace) watchdog.set(grace, now() + delayMs);
-    else grace = watchdog.after(delayMs, review);
+    if (grace) scheduler.set(grace, quorum.scheduler.clock.now() + delayMs);
+    else grace = scheduler.after(delayMs, review);
   };
 
   const record = (voter: Voter, reply: Reply): void => {
@@ -91,7 +91,7 @@ export function canvass(
     });
     if (standIn) record(voter, standIn);
   }
-  if (answers + failures === voters.length) grace = watchdog.after(0, review);
+  if (answers + failures === voters.length) grace = scheduler.after(0, review);
 }
 
 function undecided(quorum: Quorum, replies: Replies): Reply {
@@ -99,7 +99,7 @@ function undecided(quorum: Quorum, replies: Replies): Reply {
   const error = noQuorum(quorum, (voter) => {
     const reply = replies[voter.index];
     if (reply) return reply.type === 'failed' ? reply.error : undefined;
-    return voter.overdueAt <= now() ? voter.store.silence(voter.ledger) : undefined;
+    return voter.overdueAt <= quorum.scheduler.clock.now() ? voter.store.silence(voter.ledger) : undefined;
   });
   return failed(error, refusals >= quorum.veto);
 }

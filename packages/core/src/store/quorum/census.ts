@@ -1,4 +1,4 @@
-import { now } from '../../engine/clock.js';
+import type { Clock } from '../../runtime/clock.js';
 import type { Identity } from '../claim.js';
 import type { Standing, Voter } from './voter.js';
 
@@ -20,19 +20,23 @@ export class Census {
     private readonly majority: number,
     private readonly identity: Identity,
     private readonly watchdogMs: number,
+    private readonly clock: Clock,
   ) {}
 
   notice(standing: Standing): void {
     if (!standing.blank) {
       this.rememberedHorizon = Math.max(this.rememberedHorizon, standing.horizon);
-    } else if (now() - this.startedAt > MIN_INTERVAL_MS || !this.known.includes(standing.identity)) {
+    } else if (
+      this.clock.now() - this.startedAt > MIN_INTERVAL_MS ||
+      !this.known.includes(standing.identity)
+    ) {
       this.start();
     }
   }
 
   start(): void {
     if (this.stopped) return;
-    this.startedAt = now();
+    this.startedAt = this.clock.now();
     // A report can only speak for a node that was already blank when the report was asked for.
     const known = (this.known = this.voters.map((voter) => voter.standing?.identity));
     const reports = new Map<Voter, Standing>();
@@ -62,7 +66,11 @@ export class Census {
       const unused = witnesses === 0 && othersDown && ageMs > this.watchdogMs;
       if (!blank || !(informed || unused)) continue;
       // A vote from before the restart may belong to an attempt that no other node has seen yet.
-      const delayMs = Math.max(this.rememberedHorizon - now(), fresh ? 0 : this.watchdogMs - ageMs, 0);
+      const delayMs = Math.max(
+        this.rememberedHorizon - this.clock.now(),
+        fresh ? 0 : this.watchdogMs - ageMs,
+        0,
+      );
       voter.store.vouch(voter.ledger, identity, Math.ceil(delayMs), token, () => undefined);
     }
   }

@@ -1,6 +1,5 @@
 import type { RedisAdapter } from '../../adapter.js';
-import { now } from '../../engine/clock.js';
-import type { Watchdog } from '../../engine/watchdog.js';
+import type { Scheduler } from '../../runtime/scheduler.js';
 import { LockConfigError } from '../../errors.js';
 import type { Target } from '../../kinds.js';
 import type { StoreContext } from '../batcher.js';
@@ -26,7 +25,7 @@ export class QuorumStore implements Store, Quorum {
   readonly voters: readonly Voter[];
   readonly majority: number;
   readonly veto: number;
-  readonly watchdog: Watchdog;
+  readonly scheduler: Scheduler;
   private readonly identity: Identity;
   private readonly census: Census;
   private highestToken = 0;
@@ -42,9 +41,15 @@ export class QuorumStore implements Store, Quorum {
     );
     this.majority = Math.floor(nodes.length / 2) + 1;
     this.veto = nodes.length - this.majority + 1;
-    this.watchdog = context.watchdog;
+    this.scheduler = context.scheduler;
     this.identity = context.identity;
-    this.census = new Census(this.voters, this.majority, context.identity, watchdogMs);
+    this.census = new Census(
+      this.voters,
+      this.majority,
+      context.identity,
+      watchdogMs,
+      context.scheduler.clock,
+    );
     // A fresh set can only be told from a damaged one while all of it answers, so that is not left until first use.
     this.census.start();
   }
@@ -63,7 +68,11 @@ export class QuorumStore implements Store, Quorum {
         if (reply?.type === 'granted')
           voter.store.yield(claim, reply.ownersToken || reply.token, ballot, ignore);
       } else if (votes.asked & voter.bit && reply?.type !== 'busy') {
-        voter.store.release({ target, id }, { keepMs: 0, retryUntil: now() + claim.leaseMs }, ignore);
+        voter.store.release(
+          { target, id },
+          { keepMs: 0, retryUntil: this.scheduler.clock.now() + claim.leaseMs },
+          ignore,
+        );
       }
     };
     const conclude = (outcome: Reply): void => {
@@ -219,7 +228,7 @@ export class QuorumStore implements Store, Quorum {
 
   silence(): Error {
     return noQuorum(this, (voter) =>
-      voter.overdueAt <= now() ? voter.store.silence(voter.ledger) : undefined,
+      voter.overdueAt <= this.scheduler.clock.now() ? voter.store.silence(voter.ledger) : undefined,
     );
   }
 
@@ -234,7 +243,7 @@ export class QuorumStore implements Store, Quorum {
     for (const voter of this.voters) batches += voter.shard.batches;
     if (reserve > 0 || batches !== this.proposedAt || this.proposal !== this.highestToken) {
       this.proposedAt = batches;
-      this.proposal = Math.max(this.highestToken + 1, Date.now() * 1000);
+      this.proposal = Math.max(this.highestToken + 1, this.scheduler.runtime.wallNow() * 1000);
       this.highestToken = this.proposal + reserve;
       this.firstBallot = `${this.proposal}/${this.proposal}`;
     }

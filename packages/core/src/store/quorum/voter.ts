@@ -1,5 +1,5 @@
 import type { RedisAdapter } from '../../adapter.js';
-import { now } from '../../engine/clock.js';
+import type { Clock } from '../../runtime/clock.js';
 import { KINDS, type Target } from '../../kinds.js';
 import type { StoreContext } from '../batcher.js';
 import { ServerStore } from '../server-store.js';
@@ -26,6 +26,7 @@ export class Voter {
   readonly ledger: Target;
   readonly shard: Shard;
   readonly bit: number;
+  private readonly clock: Clock;
   standing: Standing | undefined;
 
   constructor(
@@ -34,10 +35,11 @@ export class Voter {
     context: StoreContext,
     onStanding: (standing: Standing) => void,
   ) {
+    this.clock = context.scheduler.clock;
     this.store = new ServerStore(adapter, context, {
       replicas: 0,
       replicaTimeoutMs: 0,
-      onStanding: (line) => onStanding((this.standing = parseStanding(line))),
+      onStanding: (line) => onStanding((this.standing = parseStanding(line, this.clock.now()))),
     });
     this.ledger = { name: 'ledger', kind: KINDS.lock, key: context.keys.ledger() };
     this.shard = this.store.shardOf(this.ledger);
@@ -45,23 +47,25 @@ export class Voter {
   }
 
   get isDown(): boolean {
-    return this.shard.lastError !== undefined || now() - this.shard.owedSince > MAX_GRACE_MS;
+    return this.shard.lastError !== undefined || this.clock.now() - this.shard.owedSince > MAX_GRACE_MS;
   }
 
   /** From when its answer is no longer worth waiting for, if a majority has answered. */
   get overdueAt(): number {
     const { lastError, owedSince, roundTripMs } = this.shard;
-    return lastError ? 0 : Math.min(owedSince, now()) + Math.min(GRACE_MS + 3 * roundTripMs, MAX_GRACE_MS);
+    return lastError
+      ? 0
+      : Math.min(owedSince, this.clock.now()) + Math.min(GRACE_MS + 3 * roundTripMs, MAX_GRACE_MS);
   }
 }
 
-function parseStanding(line: string): Standing {
+function parseStanding(line: string, time: number): Standing {
   const [identity = '', trustedInMs, horizonMs, token, ageMs] = line.split(' ');
   return {
     identity,
     blank: trustedInMs === '-1',
     trusted: trustedInMs === '0',
-    horizon: now() + Number(horizonMs),
+    horizon: time + Number(horizonMs),
     token: Number(token),
     ageMs: Number(ageMs),
   };

@@ -4,7 +4,7 @@ export interface Link<T> {
 }
 
 /** A queue that any member leaves in constant time. A Set would do, but finding its first member slows as it drains. */
-export class Chain<T extends Link<T>> {
+export class List<T extends Link<T>> {
   first: T | undefined = undefined;
   last: T | undefined = undefined;
   size = 0;

@@ -1,6 +1,5 @@
 import type { Target } from '../kinds.js';
 import type { Reply } from '../store/replies.js';
-import { now } from './clock.js';
 import type { Wakeups } from './wakeups.js';
 
 /** Long enough for a woken Java waiter nearby to reach Redis. */
@@ -38,27 +37,25 @@ class Streaks {
   }
 }
 
-const streaksByClient = new WeakMap<Wakeups, Streaks>();
+/** Locks of other libraries have no queue, so a busy process would take one back before anybody else could. */
+export class BackOff {
+  readonly #streaks = new Streaks();
 
-/**
- * Locks of other libraries have no queue, so a busy process would take one back before anybody else could.
- * Returns how long to stand aside after a release.
- */
-export function courtesyMs(target: Target, release: Reply, unbrokenMs: number, wakeups: Wakeups): number {
-  const { key, retryMs, channel = '' } = target;
-  let streaks = streaksByClient.get(wakeups);
-  if (!streaks) streaksByClient.set(wakeups, (streaks = new Streaks()));
-  const time = now();
-  const lengthMs = streaks.lengthOf(key, time - unbrokenMs, time);
-  const overdue = lengthMs > Math.max(MAX_STREAK_MS, 10 * (retryMs ?? 0));
-  const listeners = release.type === 'ok' ? release.value : 0;
+  /** How long to leave the lock alone after a release at `time`, having kept it since `since`. */
+  pauseMs(target: Target, release: Reply, since: number, time: number, wakeups: Wakeups): number {
+    const { key, retryMs, channel = '' } = target;
+    const streaks = this.#streaks;
+    const lengthMs = streaks.lengthOf(key, since, time);
+    const overdue = lengthMs > Math.max(MAX_STREAK_MS, 10 * (retryMs ?? 0));
+    const listeners = release.type === 'ok' ? release.value : 0;
 
-  let pauseMs = 0;
-  // Pollers cannot be seen, and in a Cluster the count of listeners may be short.
-  if (overdue && retryMs !== undefined) pauseMs = 1.5 * retryMs;
-  else if (overdue) pauseMs = listeners > 0 ? LONG_HEAD_START_MS : HEAD_START_MS;
-  else if (listeners > (wakeups.hears(channel) ? 1 : 0)) pauseMs = HEAD_START_MS;
+    let pauseMs = 0;
+    // Pollers cannot be seen, and in a Cluster the count of listeners may be short.
+    if (overdue && retryMs !== undefined) pauseMs = 1.5 * retryMs;
+    else if (overdue) pauseMs = listeners > 0 ? LONG_HEAD_START_MS : HEAD_START_MS;
+    else if (listeners > (wakeups.hears(channel) ? 1 : 0)) pauseMs = HEAD_START_MS;
 
-  streaks.set(key, { lengthMs: overdue ? 0 : lengthMs, until: time + pauseMs });
-  return pauseMs;
+    streaks.set(key, { lengthMs: overdue ? 0 : lengthMs, until: time + pauseMs });
+    return pauseMs;
+  }
 }

@@ -1,5 +1,5 @@
 /** Counts work in progress, so that `close()` can wait for it. */
-export class Tally {
+export class WaitGroup {
   private count = 0;
   private onIdle: (() => void) | undefined;
 
