@@ -5,7 +5,11 @@ local MAX_LEAD_US = 5000
 
 local flags = ARGV[2]
 local last = #KEYS
-local receipt_key, ledger_key
+local awaited, own_number = string.match(flags, 'A(.-(%d+))$')
+local awaited_key, receipt_key, ledger_key
+if awaited then
+  awaited_key, last = KEYS[last], last - 1
+end
 if string.find(flags, 'R', 1, true) then
   receipt_key, last = KEYS[last], last - 1
 end
@@ -21,6 +25,13 @@ local batch = {
   describe = string.find(flags, 'D', 1, true),
   sentinel = string.find(flags, 'S', 1, true),
 }
+
+-- Each release notes which batches its client still awaits. An older batch that is not among them has been answered or
+-- given up. If it arrives even so, as a retransmission can, nobody would release what it took.
+local noted = awaited_key and redis.call('GET', awaited_key)
+local is_newest = not noted or tonumber(own_number) >= tonumber(string.match(noted, '%d+$'))
+batch.is_late = not is_newest and not string.find(noted, ' ' .. own_number .. ' ', 1, true)
+
 local now_ms, now_us, counter, counter_text, horizon, done, earlier, wakes
 
 -- tostring keeps only 14 digits.
@@ -29,10 +40,21 @@ local function digits(number)
 end
 batch.digits = digits
 
+local function read_clock()
+  local time = redis.call('TIME')
+  return time[1] * 1000000 + time[2]
+end
+
+-- When a key expires. On Redis 6.2 and 7.0 PTTL runs on during a script, so it must not be added to an older time.
+-- A key lives through the millisecond in which its PTTL is 0.
+function batch.expiry_of(key)
+  local left = math.max(redis.call('PTTL', key), 0)
+  return math.floor(read_clock() / 1000) + left + 1
+end
+
 local function now()
   if not now_ms then
-    local time = redis.call('TIME')
-    now_us = time[1] * 1000000 + time[2]
+    now_us = read_clock()
     now_ms = math.floor(now_us / 1000)
   end
   return now_ms
@@ -119,10 +141,13 @@ function batch.finish()
   if horizon and horizon > (tonumber(redis.call('HGET', ledger_key, 'horizon')) or 0) then
     redis.call('HSET', ledger_key, 'horizon', digits(horizon))
   end
-  -- Neither may fail the batch: the locks have already changed.
+  -- None of these may fail the batch: the locks have already changed.
   if done and receipt_key then
     done[#done + 1] = ''
     redis.pcall('SET', receipt_key, table.concat(done, '\n'), 'PX', RECEIPT_MS)
+  end
+  if receipt_key and is_newest then
+    redis.pcall('SET', awaited_key, awaited, 'PX', RECEIPT_MS)
   end
   if wakes then
     for client, ids in pairs(wakes) do

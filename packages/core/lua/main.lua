@@ -1,11 +1,15 @@
 -- Runs a batch of operations. Running a batch twice equals running it once.
 --
--- KEYS     each operation's key (a fenced Redisson acquire has two), then the ledger and the receipt if flagged
+-- KEYS     each operation's key (a fenced Redisson acquire has two), then those that are flagged
 -- ARGV     the prefix; the flags; then for each run of equal requests: the request, how many there are, their ids
--- flags    L ledger key, R receipt key, Q one node of a quorum, D describe the replicas, S under Sentinel
+-- flags    Q one node of a quorum, D describe the replicas, S under Sentinel; L ledger key, R receipt key,
+--          A awaited key, followed by the numbers of the client's unanswered batches, of which this is the last
 -- request  "module.verb amount reserve flags info"; on a quorum "proposal/rank" may follow the flags
 -- reply    one line about the server, then one line for each operation
 local batch = require('batch')
+if batch.is_late then
+  return { err = 'LATE its client no longer awaits this batch' }
+end
 
 local keys, argv, quorum = KEYS, ARGV, batch.quorum
 local replies, count = { '' }, 1

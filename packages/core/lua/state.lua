@@ -20,8 +20,7 @@ local function adopt(view, info_text)
     local id = string.match(fields[index], '^l:(.*)$')
     if id then
       local token, since = string.match(fields[index + 1], '^(%d+) (%d+)$')
-      -- A key lives through the millisecond in which its PTTL is 0.
-      local expires = batch.now() + math.max(redis.call('PTTL', view.key), 0) + 1
+      local expires = batch.expiry_of(view.key)
       hash.set(view, 'family', state.family(decode(info_text)))
       holders.add(view, { id = id, token = token, since = since, expires = expires, info = info_text })
     end

@@ -23,8 +23,9 @@ import { Wakeups } from './wakeups.js';
 import { Scheduler } from '../runtime/scheduler.js';
 
 const MAX_PATIENCE_MS = 3000;
-/** After this long Redis drops a silent waiter by itself. */
-const QUEUE_LIFE_MS = 5000;
+const MIN_WITHDRAW_MS = 5000;
+/** Behind an exclusive holder Redis keeps a silent client's waiters this long, and its return revives them all. */
+const QUEUE_LIFE_MS = 600_000;
 
 /** For whom a lock is acquired. */
 export interface Applicant {
@@ -58,6 +59,8 @@ export class Engine<S extends Store = Store> implements StoreContext {
   isClosing = false;
   /** Until then, running callbacks may still query Redis. */
   isClosed = false;
+  /** The leases that have an owner, by id. Other processes end those as a matter of course, so each must be quick to find. */
+  readonly ownedLeases = new Map<string, Grant>();
   readonly backOff = new BackOff();
   readonly lanes: Lanes = new Lanes(this);
   /** By serial. A wake-up can overtake the reply that says to wait, so they are listed from the start. */
@@ -92,7 +95,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
     const claim = this.claim(target, terms, applicant);
     const lane = this.lanes.open(target, terms.startedAt);
     const waiter = new Waiter(lane, claim, this.identity.serial, terms, caller);
-    if (claim.intent === 'wait' && kind.module === 'lock') this.waiters.map.set(waiter.serial, waiter);
+    if (claim.intent === 'wait' && kind.module === 'lock') this.register(waiter);
     lane.add(waiter, kind.gated === true && claim.intent === 'wait' && !mayHold);
     return waiter;
   }
@@ -128,13 +131,20 @@ export class Engine<S extends Store = Store> implements StoreContext {
   }
 
   /** Takes a claim out of Redis: its place in the queue, or a lease that nobody will use. */
-  withdraw(claim: Claim): void {
+  withdraw(claim: Claim, wasQueued = false): void {
     const { answer } = new Question(this, claim.target, () => undefined);
     this.store.release(
       claim,
-      { keepMs: 0, retryUntil: this.clock.now() + Math.max(claim.leaseMs, QUEUE_LIFE_MS) },
+      {
+        keepMs: 0,
+        retryUntil: this.clock.now() + Math.max(claim.leaseMs, wasQueued ? QUEUE_LIFE_MS : MIN_WITHDRAW_MS),
+      },
       answer,
     );
+  }
+
+  register(waiter: Waiter): void {
+    this.waiters.map.set(waiter.serial, waiter);
   }
 
   forget(waiter: Waiter): void {
@@ -146,10 +156,13 @@ export class Engine<S extends Store = Store> implements StoreContext {
     return this.wakeups.listen(this.keys.wakeChannel(this.identity.clientId), this.onWake);
   }
 
-  /** The live grants among `ids`. It looks at every timer, which only a forced unlock makes necessary. */
+  /** The live grants among `ids`. For one with no owner it looks at every timer, which only a forced unlock needs. */
   grantsOf(ids: readonly string[]): Grant[] {
-    const ours = new Set(ids.filter((id) => id.startsWith(this.identity.clientId)));
-    return ours.size === 0 ? [] : this.grants().filter((grant) => ours.has(grant.claim.id));
+    const ours = ids.filter((id) => id.startsWith(this.identity.clientId));
+    const owned = ours.flatMap((id) => this.ownedLeases.get(id) ?? []);
+    if (owned.length === ours.length) return owned;
+    const wanted = new Set(ours);
+    return this.grants().filter((grant) => wanted.has(grant.claim.id));
   }
 
   /** Running callbacks get `waitMs` to finish. */
@@ -175,6 +188,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
       intent: holds ? 'reenter' : terms.once ? 'try' : 'wait',
       mayHold: mayHold === true,
       votes: undefined,
+      abandoned: false,
     };
   }
 

@@ -47,6 +47,13 @@ export class Gate {
     return this.occupant === 'pause' && claim.intent === 'wait' && terms.waitMs > 2 * this.pauseMs;
   }
 
+  /** The caller that will contend when `waiter` has left, if the lock has a queue in Redis. */
+  successorOf(waiter: Waiter): Waiter | undefined {
+    return this.occupant === waiter && this.lane.target.kind.module === 'lock'
+      ? this.queue?.first
+      : undefined;
+  }
+
   reserveFor(waiter: Waiter): number {
     // Redis knows a passed grant by its first owner for a while, so that must be a name that nobody can re-enter with.
     const { target, owner } = waiter.claim;

@@ -33,8 +33,8 @@ export class Grant implements Timer {
   validUntil: number;
   /** The same without the safety margin. */
   expiresAt: number;
-  /** The lock stays taken until this time, even when released. */
-  keepUntil = 0;
+  /** The lock stays taken until this time, even when released. By the monotonic clock, which no step can hurry. */
+  private keepUntil = 0;
   /** The claim of the present holder, which is not the one that Redis granted once the grant has been passed on. */
   private occupant: Claim;
   private readonly tenants = new List<Tenant>();
@@ -59,6 +59,7 @@ export class Grant implements Timer {
     readonly sentAt: number,
   ) {
     this.occupant = claim;
+    if (claim.owner !== undefined) engine.ownedLeases.set(claim.id, this);
     this.token = reply.ownersToken || reply.token;
     this.passes = reply.ownersToken === 0 && claim.leaseMs === engine.watchdogMs ? reply.reserved : 0;
     this.expiresAt = sentAt + claim.leaseMs;
@@ -75,7 +76,18 @@ export class Grant implements Timer {
 
   /** The lock stays taken for `ms` from now, even when released. */
   keepFor(ms: number): void {
-    this.keepUntil = Math.max(this.keepUntil, this.engine.clock.now() + ms);
+    this.keepUntil = Math.max(this.keepUntil, this.engine.runtime.now() + ms);
+  }
+
+  /** How much longer the lock would stay taken if it were released now. */
+  get keepMs(): number {
+    return this.keepUntil === 0 ? 0 : Math.max(Math.ceil(this.keepUntil - this.engine.runtime.now()), 0);
+  }
+
+  /** Ends it at once, whatever `keepFor` asked. */
+  force(error: LockError): void {
+    this.keepUntil = 0;
+    this.lose(error);
   }
 
   /** Another process takes care of it: when its holds end here, Redis is not told. */
@@ -152,7 +164,7 @@ export class Grant implements Timer {
         ? 'its lease could not be renewed in time (Redis was unavailable, or this process paused)'
         : 'its lease ran out';
       // The rest of the lease is the margin in which the holder learns of the loss before a rival enters.
-      this.keepUntil = Math.max(this.keepUntil, this.expiresAt);
+      this.keepFor(this.expiresAt - time);
       this.lose(lost(target.name, reason, cause));
     }
     return !this.ended;
@@ -228,12 +240,13 @@ export class Grant implements Timer {
   release(time: number, done?: Done): void {
     const { claim, engine } = this;
     this.ended ||= true;
+    if (claim.owner !== undefined) engine.ownedLeases.delete(claim.id);
     engine.scheduler.clear(this);
     if (this.abandoned) {
       engine.lanes.vacate(this)?.(OK);
       return done?.(OK);
     }
-    const keepMs = Math.max(Math.ceil(this.keepUntil - time), 0);
+    const { keepMs } = this;
     const question = new Question(
       engine,
       claim.target,

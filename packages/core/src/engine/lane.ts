@@ -48,7 +48,7 @@ export class Lane implements Timer {
   contend(waiter: Waiter, time: number): void {
     waiter.contending = true;
     this.contenders.push(waiter);
-    waiter.attempt(false, time);
+    if (!waiter.hasAsked) waiter.attempt(false, time);
   }
 
   remove(waiter: Waiter): void {

@@ -1,6 +1,6 @@
 import { LockLostError } from '../errors.js';
 import type { Claim } from '../store/claim.js';
-import type { Busy, Granted, Reply } from '../store/replies.js';
+import { type Busy, DROPPED, type Granted, type Reply } from '../store/replies.js';
 import { type Cancellable, unwatchSignal, watchSignal } from '../runtime/cancellation.js';
 import type { Link } from '../runtime/list.js';
 import { usable } from '../runtime/clock.js';
@@ -35,8 +35,10 @@ export class Waiter implements Timer, Link<Waiter>, Cancellable {
   /** Redis has said that it is in the queue. */
   queued = false;
   private sentAt = -1;
-  private inFlight = false;
+  /** The attempt that is on its way, and whom its reply goes to. */
+  private inFlight: { waiter: Waiter } | undefined = undefined;
   private wokenMeanwhile = false;
+  private wasQueued = false;
   private polled = false;
   private contended = false;
 
@@ -48,9 +50,9 @@ export class Waiter implements Timer, Link<Waiter>, Cancellable {
 
   constructor(
     private readonly lane: Lane,
-    readonly claim: Claim,
+    public claim: Claim,
     /** The number in its claim's id. */
-    readonly serial: number,
+    public serial: number,
     readonly terms: Terms,
     caller: Caller,
   ) {
@@ -76,23 +78,23 @@ export class Waiter implements Timer, Link<Waiter>, Cancellable {
       this.wokenMeanwhile = true;
       return;
     }
-    this.inFlight = true;
+    const attempt = (this.inFlight = { waiter: this });
     this.wokenMeanwhile = this.stale = false;
     this.polled = polled;
     this.sentAt = time;
     this.askedAt = Math.min(this.askedAt, time);
     this.lane.asked(time);
     this.lane.engine.store.acquire(this.claim, this.lane.gate.reserveFor(this), (reply) =>
-      this.answered(reply),
+      attempt.waiter.answered(reply),
     );
   }
 
   private answered(reply: Reply): void {
     const { lane, claim } = this;
-    this.inFlight = false;
+    this.inFlight = undefined;
     if (!this.caller) {
       // The first release may have overtaken the attempt.
-      this.withdraw();
+      if (reply !== DROPPED) this.withdraw();
     } else if (reply.type === 'granted') {
       this.take(reply);
     } else if (reply.type === 'busy') {
@@ -143,7 +145,7 @@ export class Waiter implements Timer, Link<Waiter>, Cancellable {
     }
     if (claim.target.kind.module === 'latch' && claim.info === '') claim.info = busy.holder;
     lane.blocked(busy, busy.joined && this.queued ? this : undefined);
-    this.queued = true;
+    this.queued = this.wasQueued = true;
     if (this.wokenMeanwhile) this.attempt(this.polled);
     this.noteContention();
   }
@@ -191,12 +193,45 @@ export class Waiter implements Timer, Link<Waiter>, Cancellable {
   }
 
   private abandon(): Caller | undefined {
-    if (this.caller && this.sentAt >= 0) this.withdraw();
+    if (this.caller && this.sentAt >= 0 && !this.leavePlaceTo(this.lane.gate.successorOf(this)))
+      this.withdraw();
     return this.leave();
   }
 
+  /**
+   * The place in Redis belongs to the process. If each caller that gave up took it along, a backlog whose oldest caller
+   * is always about to time out would never get to the front.
+   */
+  private leavePlaceTo(successor: Waiter | undefined): boolean {
+    if (!successor) return false;
+    const { claim, inFlight, lane } = this;
+    if (claim.info === successor.claim.info && claim.leaseMs === successor.claim.leaseMs)
+      successor.claim = claim;
+    // An attempt that may have been granted was made in this caller's words, which do not suit the successor.
+    else if (inFlight || this.stale || !this.queued) return false;
+    else successor.claim = { ...successor.claim, id: claim.id, votes: claim.votes };
+
+    [this.serial, successor.serial] = [successor.serial, this.serial];
+    lane.engine.register(successor);
+    if (inFlight) inFlight.waiter = successor;
+    successor.inFlight = inFlight;
+    successor.sentAt = this.sentAt;
+    successor.askedAt = this.askedAt;
+    successor.queued = this.queued;
+    successor.wasQueued = this.wasQueued;
+    successor.stale = this.stale;
+    successor.wokenMeanwhile = this.wokenMeanwhile;
+    return true;
+  }
+
+  /** Whether Redis has been asked for it, or for the caller whose place it took. */
+  get hasAsked(): boolean {
+    return this.sentAt >= 0;
+  }
+
   private withdraw(): void {
-    if (this.claim.target.kind.module !== 'latch') this.lane.engine.withdraw(this.claim);
+    this.claim.abandoned = true;
+    if (this.claim.target.kind.module !== 'latch') this.lane.engine.withdraw(this.claim, this.wasQueued);
   }
 
   private leave(): Caller | undefined {

@@ -123,7 +123,7 @@ export class Hold implements Held, Timer, Tenant {
 
   /** Whether it has no limit of its own: it is renewed until it is unlocked, and then the lock is free. */
   get isPlain(): boolean {
-    return this.#limits === NO_LIMITS && this.#lease.keepUntil === 0;
+    return this.#limits === NO_LIMITS && this.#lease.keepMs === 0;
   }
 
   /** It is a stripe's share in the striped lock's guard, and not one of the names that the user asked for. */

@@ -88,10 +88,7 @@ export async function inspectLocks(
 /** Removes holds by id, so that a resend cannot hit whoever holds the lock next. Returns whether any was there. */
 async function removeHolds(engine: Engine, target: Target, ids: string[], forced?: true): Promise<boolean> {
   // A holder in this process is told first, and not left to find out.
-  for (const grant of engine.grantsOf(ids)) {
-    grant.keepUntil = 0;
-    grant.lose(vanished(target.name));
-  }
+  for (const grant of engine.grantsOf(ids)) grant.force(vanished(target.name));
   const replies = await Promise.all(
     ids.map((id) =>
       query(engine, target, (done, retryUntil) =>

@@ -48,7 +48,7 @@ export async function transfer(
   }
 
   const moving = [...names, ...guards];
-  const minHoldMs = Math.max(Math.ceil(hold.lease.keepUntil - engine.clock.now()), 0);
+  const minHoldMs = hold.lease.keepMs;
   for (const { lease } of moving) lease.abandon();
   for (const each of [hold, ...guards]) each.surrender();
   const ticketTerms = toTerms(

@@ -1,4 +1,5 @@
 import type { Target } from '../kinds.js';
+import type { Claim } from './claim.js';
 import type { Done } from './store.js';
 
 /** Small enough that Redis works on one batch while Node prepares the next. */
@@ -15,6 +16,10 @@ export const CONFIRM = 4;
 export const COUNTER = 8;
 /** Its caller need not wait for replicas, but it is sent again if they lack it. */
 export const FOLLOW_UP = 16;
+/** It keeps or frees a hold, and so goes before the operations that wait for their turn to be sent. */
+export const URGENT = 32;
+/** It takes a lock, which it must not do if it arrives after its client has stopped waiting for it. */
+export const TIMELY = 64;
 
 /** One operation of the script. */
 export interface Operation {
@@ -25,6 +30,8 @@ export interface Operation {
   readonly needs: number;
   readonly retryUntil: number;
   readonly done: Done;
+  /** Set on an attempt. */
+  readonly claim: Claim | undefined;
 }
 
 export interface Batch {
@@ -40,17 +47,19 @@ export interface Envelope {
   readonly prefix: string;
   readonly ledgerKey: string;
   readonly receiptKey: string;
+  readonly awaitedKey: string;
   readonly quorum: boolean;
   readonly sentinel: boolean;
   /** It is for one Cluster slot. */
   readonly slotted: boolean;
 }
 
-/** Lays a batch out as main.lua reads it. */
+/** Lays a batch out as main.lua reads it. `awaited` numbers the batches on the wire, of which this is the last. */
 export function encode(
   batch: Batch,
   envelope: Envelope,
   describe: boolean,
+  awaited: ReadonlySet<number>,
 ): { keys: string[]; args: string[]; needs: number } {
   const { quorum } = envelope;
   const keys: string[] = [];
@@ -81,6 +90,11 @@ export function encode(
   if (needs & RECEIPT && !batch.bare) {
     keys.push(envelope.receiptKey + String(batch.receipt));
     flags += 'R';
+  }
+  if (needs & (RECEIPT | TIMELY) && !batch.bare) {
+    keys.push(envelope.awaitedKey);
+    flags += 'A';
+    for (const number of awaited) flags += ` ${number}`;
   }
   args[1] = flags;
   return { keys, args, needs };

@@ -112,6 +112,7 @@ export class Batcher implements ShardHost {
       prefix: keys.prefix,
       ledgerKey: keys.ledger(slot),
       receiptKey: keys.receipt(identity.clientId, slot),
+      awaitedKey: `${keys.receipt(identity.clientId, slot)}awaited`,
       quorum: this.options.onStanding !== undefined,
       sentinel: this.#adapter.topology === 'sentinel',
       slotted: slot !== undefined,

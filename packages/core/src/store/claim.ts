@@ -16,6 +16,8 @@ export interface Claim {
   readonly intent: 'try' | 'wait' | 'reenter' | 'heal';
   /** Redis may let it re-enter. No other claim may: a grant that was passed on still bears its first owner's name. */
   readonly mayHold: boolean;
+  /** Its caller has given up, so an attempt that is not sent yet need not be. */
+  abandoned: boolean;
   /** Kept by a quorum. */
   votes: Votes | undefined;
 }

@@ -70,6 +70,9 @@ export function failed(error: Error, permanent = false): Failed {
   return { type: 'failed', error, permanent };
 }
 
+/** For an attempt that was never sent, because nobody wanted it any more. */
+export const DROPPED = failed(new Error('the attempt was given up before it was sent'));
+
 type RawEntry = [id: string, token: string, since: string, remaining: string, count: string, info: string];
 type RawInfo = [
   kind: LockKind,

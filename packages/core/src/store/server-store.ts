@@ -1,6 +1,6 @@
 import type { RedisAdapter } from '../adapter.js';
 import type { Target } from '../kinds.js';
-import { CONFIRM, COUNTER, FOLLOW_UP, LEDGER, RECEIPT } from './batch.js';
+import { CONFIRM, COUNTER, FOLLOW_UP, LEDGER, RECEIPT, TIMELY, URGENT } from './batch.js';
 import { Batcher, type ServerOptions, type StoreContext } from './batcher.js';
 import type { Claim } from './claim.js';
 import type { Shard } from './shard.js';
@@ -37,8 +37,9 @@ export class ServerStore implements Store {
       ballot,
       counted ? 'c' : (claim.mayHold ? MAY_HOLD_FLAGS : FLAGS)[claim.intent],
     );
-    const needs = module === 'latch' ? 0 : CONFIRM | (counted ? COUNTER : module === 'simple' ? 0 : LEDGER);
-    this.batcher.add({ target, request, id, reserve, needs, retryUntil: 0, done });
+    const needs =
+      module === 'latch' ? 0 : CONFIRM | TIMELY | (counted ? COUNTER : module === 'simple' ? 0 : LEDGER);
+    this.batcher.add({ target, request, id, reserve, needs, retryUntil: 0, done, claim });
   }
 
   renew({ target, id }: Claim, leaseMs: number, retryUntil: number, done: Done): void {
@@ -47,7 +48,7 @@ export class ServerStore implements Store {
       // PEXPIRE 0 would delete a key in its last millisecond.
       this.lastRenew = { module, leaseMs, request: `${module}.renew ${leaseMs || 1} 0  ` };
     }
-    this.send(target, this.lastRenew.request, id, leaseMs > 0 ? CONFIRM : 0, retryUntil, done);
+    this.send(target, this.lastRenew.request, id, leaseMs > 0 ? CONFIRM | URGENT : 0, retryUntil, done);
   }
 
   stamp({ target, id, info }: Claim, token: number, reserve: number, done: Done): void {
@@ -79,7 +80,7 @@ export class ServerStore implements Store {
     const { channel = '' } = target;
     const flags = (forced ? 'f' : '') + (channel !== '' && this.#adapter.topology === 'cluster' ? 's' : '');
     // A replaced primary accepts a release, and the new one would keep the lock until its lease ends.
-    const needs = this.#adapter.topology === 'sentinel' ? RECEIPT | FOLLOW_UP : RECEIPT;
+    const needs = this.#adapter.topology === 'sentinel' ? RECEIPT | URGENT | FOLLOW_UP : RECEIPT | URGENT;
     const usual = keepMs === 0 && !forced && target.kind.module === 'lock';
     const request = usual
       ? 'lock.release 0 0  '
@@ -176,6 +177,6 @@ export class ServerStore implements Store {
     retryUntil: number,
     done: Done,
   ): void {
-    this.batcher.add({ target, request, id, reserve: 0, needs, retryUntil, done });
+    this.batcher.add({ target, request, id, reserve: 0, needs, retryUntil, done, claim: undefined });
   }
 }

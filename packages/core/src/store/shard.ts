@@ -1,9 +1,10 @@
 import type { Confirmation } from '../adapter.js';
 import type { Timer, Scheduler } from '../runtime/scheduler.js';
-import { type Batch, CONFIRM, encode, type Envelope, FOLLOW_UP, type Operation } from './batch.js';
+import { Backlog } from './backlog.js';
+import { type Batch, CONFIRM, encode, type Envelope, FOLLOW_UP, type Operation, URGENT } from './batch.js';
 import type { Pacer } from './pacer.js';
 import type { ReplicaState, Replication } from './replication.js';
-import { decode, failed, isRefusal, type Reply } from './replies.js';
+import { decode, DROPPED, failed, isRefusal, type Reply } from './replies.js';
 import type { Runner } from './runner.js';
 
 const MAX_IN_FLIGHT = 48;
@@ -40,10 +41,15 @@ export class Shard {
   /** How many batches have been closed. */
   batches = 0;
   private filling: Operation[] = [];
-  private readonly ready: Operation[][] = [];
+  private readonly urgent = new Backlog();
+  private readonly ordinary = new Backlog();
+  /** Batches of urgent operations alone, which have room of their own: attempts that are stuck cannot use it up. */
+  private readonly urgentBatches = new Set<Batch>();
   private readonly spareReceipts: number[] = [];
   private receipts = 0;
-  private onWire = 0;
+  /** The numbers of the batches on the wire. A batch gets a new one each time that it is sent. */
+  private readonly onWire = new Set<number>();
+  private sent = 0;
   private gathering: Timer | undefined;
   private readonly replicas: ReplicaState;
 
@@ -66,7 +72,7 @@ export class Shard {
 
   /** A slot gets few operations per tick, so it gathers them, briefly, while its last batch is on the wire. */
   flushIfDue(): void {
-    if (!this.envelope.slotted || this.onWire === 0) this.flush();
+    if (!this.envelope.slotted || this.onWire.size === 0) this.flush();
     else if (this.filling.length > 0)
       this.gathering ??= this.host.scheduler.after(MAX_GATHER_MS, () => this.flush());
   }
@@ -74,25 +80,49 @@ export class Shard {
   flush(): void {
     if (this.gathering) this.host.scheduler.clear(this.gathering);
     this.gathering = undefined;
-    if (this.filling.length > 0) {
-      this.ready.push(this.filling);
-      this.filling = [];
-      this.batches++;
-    }
+    const operations = this.filling;
+    if (operations.length === 0) return;
+    this.filling = [];
+    this.batches++;
+    if (this.hasRoom && this.urgent.isEmpty && this.ordinary.isEmpty) return this.start(operations, false);
+    for (const operation of operations)
+      (operation.needs & URGENT ? this.urgent : this.ordinary).add(operation);
     this.drain();
   }
 
-  private drain(): void {
-    while (this.ready.length > 0 && this.inFlight < MAX_IN_FLIGHT)
-      this.start(this.ready.shift() as Operation[], false);
+  private get hasRoom(): boolean {
+    return this.inFlight - this.urgentBatches.size < MAX_IN_FLIGHT;
   }
 
-  private start(operations: Operation[], bare: boolean): void {
-    this.send({ operations, receipt: this.spareReceipts.pop() ?? this.receipts++, bare, failures: 0 });
+  private drain(): void {
+    while (!this.urgent.isEmpty && this.urgentBatches.size < MAX_IN_FLIGHT)
+      this.start(this.urgent.take(), false, true);
+    // An attempt that overtook its own caller's earlier release would find the lock busy.
+    while (this.urgent.isEmpty && !this.ordinary.isEmpty && this.hasRoom) {
+      const operations = this.wanted(this.ordinary.take());
+      if (operations.length > 0) this.start(operations, false);
+    }
+  }
+
+  /** Leaves out the attempts that were given up while they waited. */
+  private wanted(operations: Operation[]): Operation[] {
+    return operations.filter(({ claim, done }) => {
+      if (!claim?.abandoned && !claim?.votes?.released) return true;
+      this.backlog--;
+      this.host.scheduler.runtime.nextTick(() => done(DROPPED));
+      return false;
+    });
+  }
+
+  private start(operations: Operation[], bare: boolean, urgent = false): void {
+    const batch = { operations, receipt: this.spareReceipts.pop() ?? this.receipts++, bare, failures: 0 };
+    if (urgent) this.urgentBatches.add(batch);
+    this.send(batch);
   }
 
   private finish(batch: Batch): void {
     this.spareReceipts.push(batch.receipt);
+    this.urgentBatches.delete(batch);
     if (this.inFlight === 0) this.owedSince = Infinity;
     this.drain();
   }
@@ -102,15 +132,15 @@ export class Shard {
     const time = this.host.scheduler.clock.now();
     this.owedSince = Math.min(this.owedSince, time);
     const describe = replication.shouldAsk(this.replicas, time);
-    const { keys, args, needs } = encode(batch, this.envelope, describe);
+    const number = ++this.sent;
+    const { keys, args, needs } = encode(batch, this.envelope, describe, this.onWire.add(number));
     const awaited = needs & (CONFIRM | FOLLOW_UP) ? this.replicas.required : 0;
     const wait = this.replicas.confirming
       ? { replicas: awaited, timeoutMs: replication.options.replicaTimeoutMs }
       : undefined;
-    this.onWire++;
     runner.run(keys, args, wait, (result) => {
       this.host.pacer.run(batch.operations.length, () => {
-        this.onWire--;
+        this.onWire.delete(number);
         if (result instanceof Error) this.fail(batch, result);
         else this.receive(batch, result, describe, awaited);
         if (this.envelope.slotted && this.filling.length > 0) this.host.schedule(this);
@@ -197,7 +227,7 @@ export class Shard {
       this.finish(batch);
     } else if ((refused && operations.length > 1) || (migrating && !batch.bare)) {
       // Alone, a forbidden key fails only its own call, and a single key passes through a migration.
-      for (const operation of operations) this.start([operation], migrating);
+      for (const operation of this.wanted(operations)) this.start([operation], migrating);
       this.finish(batch);
     } else {
       const failure = failed(error, refused || this.host.isClosed());

@@ -1,5 +1,5 @@
 import { LockLostError } from 'redlatch';
-import { Scope, sharedServers } from '../support/index.js';
+import { Scope, sharedServers, waitFor } from '../support/index.js';
 
 // These change the clock of the whole file, so they run one at a time.
 async function withJump(ms: number, check: (remainingMs: number, unlocking: Promise<void>) => Promise<void>) {
@@ -25,3 +25,30 @@ test('a suspend, which only the wall clock shows, ends a lease at once', () =>
     await expect(unlocking).rejects.toThrow(LockLostError);
     expect(remainingMs).toBe(0);
   }));
+
+test('a wall clock that steps forward does not cut minHoldMs short', async () => {
+  const scope = new Scope('ioredis', await sharedServers(1));
+  await scope.run(async () => {
+    const lock = (await scope.client({ watchdogMs: 600_000 })).getLock(scope.name);
+    const hold = await lock.lock({ minHoldMs: 60_000 });
+    const now = Date.now;
+    const clock = jest.spyOn(Date, 'now').mockImplementation(() => now() + 120_000);
+    scope.defer(() => clock.mockRestore());
+    await hold.unlock();
+    expect(await lock.remainTimeToLive()).toBeGreaterThan(30_000);
+  });
+});
+
+test('leases are renewed after a withLock under fake timers', async () => {
+  const scope = new Scope('ioredis', await sharedServers(1));
+  await scope.run(async () => {
+    const { locks, calls } = await scope.open({ watchdogMs: 3000 });
+    jest.useFakeTimers({ doNotFake: ['nextTick', 'setImmediate'] });
+    await locks
+      .getLock(scope.name)
+      .withLock(() => {})
+      .finally(() => jest.useRealTimers());
+    await locks.getLock(scope.name).lock();
+    await waitFor(() => JSON.stringify(calls.map(({ args }) => args)).includes('.renew'));
+  });
+});
