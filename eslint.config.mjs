@@ -4,6 +4,22 @@ import { defineConfig, includeIgnoreFile } from 'eslint/config';
 import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
+/** The core's folders, top first. Each imports only from those after it, types included. */
+const LAYERS = ['locks', 'ownership', 'engine', 'store', 'runtime'];
+
+function withoutImports(folder, forbidden) {
+  const patterns = [
+    {
+      regex: `^(\\.\\./)+(${['client', 'index', ...forbidden].join('|')})(/|\\.js$)`,
+      message: 'Imports go one way. See docs/architecture.md.',
+    },
+  ];
+  return {
+    files: [`packages/core/src/${folder}/**/*.ts`],
+    rules: { 'no-restricted-imports': ['error', { patterns }] },
+  };
+}
+
 export default defineConfig(
   includeIgnoreFile(fileURLToPath(new URL('.gitignore', import.meta.url))),
   js.configs.recommended,
@@ -29,6 +45,8 @@ export default defineConfig(
       '@typescript-eslint/require-await': 'off',
     },
   },
+  LAYERS.map((folder, index) => withoutImports(folder, [...LAYERS.slice(0, index), 'connections'])),
+  withoutImports('connections', LAYERS.slice(0, -1)),
   {
     files: ['**/test/**'],
     languageOptions: { globals: globals.jest },

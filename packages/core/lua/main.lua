@@ -68,7 +68,7 @@ for _, view in pairs(batch.views) do
 end
 batch.finish()
 if quorum then
-  replies[1] = require('server').standing()
+  replies[1] = require('server').node_status()
 elseif batch.describe then
   replies[1] = require('server').replication()
 end

@@ -1,4 +1,4 @@
--- What a server says of itself: its replicas, and its standing in a quorum, which the ledger keeps:
+-- What a server says of itself: its replicas, and its status in a quorum, which the ledger keeps:
 --   identity  "run id/time", fixed when a quorum first finds the ledger empty
 --   trusted   from when its votes count
 --   horizon   no lease that it granted lasts beyond this time
@@ -67,7 +67,7 @@ function server.replication()
 end
 
 -- Replies "identity trustedInMs horizonInMs token ageMs"; trustedInMs is -1 until somebody vouches for the node.
-function server.standing()
+function server.node_status()
   if not batch.ledger_key then
     return ''
   end

@@ -21,7 +21,7 @@ import { adopt } from './locks/transfer.js';
 import { UnlockGuard } from './locks/unlock-guard.js';
 import type { Owner } from './ownership/owner.js';
 import { Ownership } from './ownership/ownership.js';
-import { QuorumStore } from './store/quorum/quorum-store.js';
+import { RedlockStore } from './store/redlock/store.js';
 import { ServerStore } from './store/server-store.js';
 
 /** Makes the lock objects of one client, and is what they share. */
@@ -217,6 +217,6 @@ export function createLockClient(options: api.LockClientOptions): api.LockClient
 export function createRedlockClient(options: api.RedlockClientOptions): api.RedlockClient {
   const { nodes, ...common } = parse(schemas.redlock, options, 'The options');
   return new QuorumClient(
-    new Factory(new Engine(common, nodes, (context) => new QuorumStore(nodes, context, common.watchdogMs))),
+    new Factory(new Engine(common, nodes, (context) => new RedlockStore(nodes, context, common.watchdogMs))),
   );
 }

@@ -1,6 +1,6 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 export type * from './adapter.js';
-export * from './adapter-kit/index.js';
+export * from './connections/index.js';
 export type * from './api.js';
 export { createLockClient, createRedlockClient } from './client.js';
 export {

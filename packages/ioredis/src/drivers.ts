@@ -1,6 +1,7 @@
 import type { Cluster, ClusterNode, Redis } from 'ioredis';
 import { LockConfigError, type Driver, type Endpoint } from 'redlatch';
 import { dial } from './dial.js';
+import { closingOf, selectedDatabaseOf, startupNodesOf } from './internals.js';
 import { scriptRunner } from './runner.js';
 
 export function serverDriver(client: Redis): Driver {
@@ -14,14 +15,13 @@ export function serverDriver(client: Redis): Driver {
     ...commonTo(client),
     topology: sentinels ? 'sentinel' : 'standalone',
     address: sentinels ? `${String(name)} via ${describe(sentinels[0])}` : (path ?? describe(client.options)),
-    // `condition` has the database that select() chose, once the client has connected.
-    dial: (request) => dial(client, { db: client.condition?.select ?? client.options.db }, request),
+    dial: (request) => dial(client, { db: selectedDatabaseOf(client) ?? client.options.db }, request),
   };
 }
 
 export function clusterDriver(client: Cluster): Driver {
   const { natMap } = client.options;
-  const { startupNodes } = client as unknown as { startupNodes: ClusterNode[] };
+  const startupNodes = startupNodesOf(client);
   // Kept because the client forgets its nodes while it reconnects.
   let known: Redis[] = [];
   const nodes = (): Redis[] => {
@@ -56,6 +56,7 @@ export function clusterDriver(client: Cluster): Driver {
 
 function commonTo(client: Redis | Cluster): Pick<Driver, 'keyPrefix' | 'isClosed' | 'run'> {
   const keyPrefix = (client.options.keyPrefix as string | Buffer | undefined)?.toString() ?? '';
+  const isClosing = closingOf(client);
   return {
     keyPrefix,
     run: scriptRunner(client, keyPrefix),
@@ -63,7 +64,7 @@ function commonTo(client: Redis | Cluster): Pick<Driver, 'keyPrefix' | 'isClosed
       const { status } = client;
       // ioredis 5 never reaches 'end' if closed between two attempts, nor does its Cluster if closed during one.
       const stalled = client.isCluster ? status !== 'connecting' : status === 'reconnecting';
-      return status === 'end' || (stalled && Reflect.get(client, 'manuallyClosing') === true);
+      return status === 'end' || (stalled && isClosing());
     },
   };
 }

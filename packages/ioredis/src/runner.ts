@@ -1,5 +1,6 @@
-import type { Cluster, Command, Redis } from 'ioredis';
+import type { Cluster, Redis } from 'ioredis';
 import { scriptArguments, type Driver } from 'redlatch';
+import { commandClassOf } from './internals.js';
 
 /**
  * Hands the client a finished command. `client.evalsha()` would flatten and walk the arguments again, and with
@@ -14,14 +15,4 @@ export function scriptRunner(client: Redis | Cluster, keyPrefix: string): Driver
     client.sendCommand(command);
     return command.promise as Promise<string>;
   };
-}
-
-/**
- * The client may come from another copy of ioredis than an import here would, and their commands do not mix.
- * So let it build one, for a stand-in that sends nothing.
- */
-function commandClassOf(client: Redis | Cluster): typeof Command {
-  const standIn = { options: {}, sendCommand: (command: Command) => command.constructor };
-  const { ping } = client as unknown as { ping: (this: typeof standIn) => typeof Command };
-  return ping.call(standIn);
 }

@@ -13,17 +13,12 @@ export interface AnyClient {
   readonly isOpen: boolean;
   /** Counts a single client's connections. */
   readonly socketEpoch?: number;
-  /** Where every kind of client keeps the `keyPrefix` of node-redis 6. */
-  readonly _keyPrefix?: string | Buffer;
 }
 
 type ChannelListener = (message: string, channel: string) => void;
 
 export interface Client extends AnyClient {
   readonly isReady: boolean;
-  readonly _commandOptions?: object;
-  /** The client of which this one is a view. */
-  readonly _self: Client;
   readonly options?: { socket?: Partial<Endpoint> & { path?: string }; database?: number };
   sendCommand(args: string[], options: CommandOptions): Promise<unknown>;
   duplicate(overrides: object): Client;
@@ -47,7 +42,6 @@ export interface Pool extends AnyClient {
 export interface Sentinel extends AnyClient {
   sendCommand(isReadonly: false, args: string[], options: CommandOptions): Promise<unknown>;
   getMasterNode(): Endpoint | undefined;
-  _execute<T>(isReadonly: false, task: (client: Client) => T): Promise<T>;
 }
 
 interface ClusterNode extends Endpoint {
@@ -57,11 +51,6 @@ interface ClusterNode extends Endpoint {
 export interface Cluster extends AnyClient {
   readonly masters: ClusterNode[];
   readonly replicas: ClusterNode[];
-  readonly _options: {
-    rootNodes: { url?: string; socket?: Partial<Endpoint> }[];
-    nodeAddressMap?: Record<string, Endpoint> | ((address: string) => Endpoint | undefined);
-  };
-  readonly _slots: { rediscover(startWith: Client): Promise<void> };
   sendCommand(
     key: string | undefined,
     isReadonly: false,
@@ -78,8 +67,7 @@ export const PLAIN_REPLY: CommandOptions = { typeMapping: {}, abortSignal: undef
 export const UNTIMED: CommandOptions = { ...PLAIN_REPLY, timeout: undefined };
 
 /** `UNTIMED` less what the client does not set anyway: merging a new property in costs node-redis about 0.5 µs. */
-export function untimedFor(client: Client): CommandOptions {
-  const set = { ...client._self._commandOptions, ...client._commandOptions };
+export function untimedFor(set: object): CommandOptions {
   return Object.fromEntries(Object.entries(UNTIMED).filter(([name]) => name in set));
 }
 

@@ -1,6 +1,7 @@
 import { routingKey, type Endpoint } from 'redlatch';
 import { describe, PLAIN_REPLY, UNTIMED, type Cluster } from './clients.js';
 import { dial } from './dial.js';
+import { clusterOptionsOf, rediscoveryOf } from './internals.js';
 import type { Route } from './route.js';
 
 const REDISCOVER_EVERY_MS = 500;
@@ -9,7 +10,8 @@ const WHILE_DEGRADED = { ...PLAIN_REPLY, timeout: REDISCOVER_EVERY_MS };
 const STILL_CONNECTING = 'The Cluster client has not found its nodes yet';
 
 export function clusterRoute(cluster: Cluster): Route {
-  const { rootNodes, nodeAddressMap } = cluster._options;
+  const { rootNodes, nodeAddressMap } = clusterOptionsOf(cluster);
+  const readSlotMap = rediscoveryOf(cluster);
   const locate = ({ host, port }: Endpoint): Endpoint => {
     const address = describe({ host, port });
     const mapped = typeof nodeAddressMap === 'function' ? nodeAddressMap(address) : nodeAddressMap?.[address];
@@ -22,7 +24,7 @@ export function clusterRoute(cluster: Cluster): Route {
     const healthy = cluster.masters.find(({ client }) => client?.isReady)?.client;
     if (!healthy || performance.now() < rediscoverAt) return;
     rediscoverAt = performance.now() + REDISCOVER_EVERY_MS;
-    cluster._slots.rediscover(healthy).catch(() => undefined);
+    readSlotMap(healthy).catch(() => undefined);
   };
 
   const [root] = rootNodes;

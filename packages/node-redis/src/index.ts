@@ -2,6 +2,7 @@ import { createAdapter, LockConfigError, scriptArguments, type RedisAdapter } fr
 import type { AnyClient, Client, Cluster, Pool, Sentinel } from './clients.js';
 import { clusterRoute } from './cluster-route.js';
 import { dial } from './dial.js';
+import { keyPrefixOf } from './internals.js';
 import type { Route } from './route.js';
 import { clientRoute, poolRoute, sentinelRoute } from './server-routes.js';
 
@@ -28,7 +29,7 @@ export function nodeRedisAdapter(
   const route = routeOf(client);
   const subscriber = subscriberOf(options);
   const state: AnyClient = client;
-  const keyPrefix = state._keyPrefix?.toString() ?? '';
+  const keyPrefix = keyPrefixOf(state);
 
   // node-redis reports a closed client and a new one alike.
   let wasOpen = false;

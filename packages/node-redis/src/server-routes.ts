@@ -8,12 +8,13 @@ import {
   type Sentinel,
 } from './clients.js';
 import { dial } from './dial.js';
+import { commandOptionsOf, primaryClientOf } from './internals.js';
 import { remembered, type Route } from './route.js';
 
 let unnamedClients = 0;
 
 export function clientRoute(client: Client): Route {
-  const untimed = untimedFor(client);
+  const untimed = untimedFor(commandOptionsOf(client));
   // Only the server knows which database select() chose. One that will not say leaves the configured one.
   const database = remembered(async () => {
     const info = await client.sendCommand(['CLIENT', 'INFO'], PLAIN_REPLY).catch((error: unknown) => {
@@ -54,7 +55,7 @@ export function poolRoute(pool: Pool): Route {
 
 export function sentinelRoute(sentinel: Sentinel): Route {
   const unnamed = `node-redis sentinel ${++unnamedClients}`;
-  const member = remembered(() => sentinel._execute(false, (client) => client));
+  const member = remembered(primaryClientOf(sentinel));
   return {
     topology: 'sentinel',
     address() {

@@ -13,11 +13,11 @@ import type { Cancellable } from '../runtime/cancellation.js';
 import { ChurnMap } from '../runtime/churn-map.js';
 import { BackOff } from './back-off.js';
 import { closed } from './failures.js';
-import { Grant } from './grant.js';
+import { Lease } from './lease.js';
 import { Lanes } from './lanes.js';
-import { Question } from './question.js';
+import { RequestTimeout } from './request-timeout.js';
 import { WaitGroup } from '../runtime/wait-group.js';
-import type { Terms } from './terms.js';
+import type { CallOptions } from './call-options.js';
 import { type Caller, Waiter } from './waiter.js';
 import { Wakeups } from './wakeups.js';
 import { Scheduler } from '../runtime/scheduler.js';
@@ -60,7 +60,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
   /** Until then, running callbacks may still query Redis. */
   isClosed = false;
   /** The leases that have an owner, by id. Other processes end those as a matter of course, so each must be quick to find. */
-  readonly ownedLeases = new Map<string, Grant>();
+  readonly ownedLeases = new Map<string, Lease>();
   readonly backOff = new BackOff();
   readonly lanes: Lanes = new Lanes(this);
   /** By serial. A wake-up can overtake the reply that says to wait, so they are listed from the start. */
@@ -83,11 +83,11 @@ export class Engine<S extends Store = Store> implements StoreContext {
   }
 
   /** Whether a call may start, or go on waiting. While the client closes, only those of running callbacks may. */
-  admits({ isInCallback }: Terms): boolean {
+  admits({ isInCallback }: CallOptions): boolean {
     return !this.isClosing || (!this.isClosed && isInCallback?.() === true);
   }
 
-  acquire(target: Target, terms: Terms, applicant: Applicant, caller: Caller): Cancellable {
+  acquire(target: Target, terms: CallOptions, applicant: Applicant, caller: Caller): Cancellable {
     const { mayHold, holds } = applicant;
     if (holds ? this.isClosed : !this.admits(terms)) throw closed(target.name);
     terms.signal?.throwIfAborted();
@@ -105,16 +105,16 @@ export class Engine<S extends Store = Store> implements StoreContext {
     return new Promise((resolve) => {
       // Between two retries there may be no connection to keep the process alive.
       this.scheduler.keepAlive(1);
-      const question = new Question(this, target, (reply) => {
+      const timeout = new RequestTimeout(this, target, (reply) => {
         this.scheduler.keepAlive(-1);
         resolve(reply);
       });
-      send(question.answer, this.clock.now() + this.patienceMs);
+      send(timeout.answer, this.clock.now() + this.patienceMs);
     });
   }
 
   /** Moves a hold in Redis to a new claim with no owner, whose lease is that of `terms`, even if that is shorter. */
-  async move(target: Target, from: Pick<Claim, 'id' | 'votes'>, token: number, terms: Terms) {
+  async move(target: Target, from: Pick<Claim, 'id' | 'votes'>, token: number, terms: CallOptions) {
     const claim = this.claim(target, terms, {});
     const sentAt = this.clock.now();
     let late = false;
@@ -126,13 +126,13 @@ export class Engine<S extends Store = Store> implements StoreContext {
   }
 
   /** The lease of a claim that `move` has made. */
-  resume(claim: Claim, token: number, sentAt: number): Grant {
-    return new Grant(this, claim, { type: 'granted', token, reserved: 0, ownersToken: 0 }, sentAt);
+  resume(claim: Claim, token: number, sentAt: number): Lease {
+    return new Lease(this, claim, { type: 'granted', token, reserved: 0, ownersToken: 0 }, sentAt);
   }
 
   /** Takes a claim out of Redis: its place in the queue, or a lease that nobody will use. */
   withdraw(claim: Claim, wasQueued = false): void {
-    const { answer } = new Question(this, claim.target, () => undefined);
+    const { answer } = new RequestTimeout(this, claim.target, () => undefined);
     this.store.release(
       claim,
       {
@@ -157,7 +157,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
   }
 
   /** The live grants among `ids`. For one with no owner it looks at every timer, which only a forced unlock needs. */
-  grantsOf(ids: readonly string[]): Grant[] {
+  leasesOf(ids: readonly string[]): Lease[] {
     const ours = ids.filter((id) => id.startsWith(this.identity.clientId));
     const owned = ours.flatMap((id) => this.ownedLeases.get(id) ?? []);
     if (owned.length === ours.length) return owned;
@@ -175,7 +175,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
     return this.closing;
   }
 
-  private claim(target: Target, terms: Terms, { owner, mayHold, holds }: Applicant): Claim {
+  private claim(target: Target, terms: CallOptions, { owner, mayHold, holds }: Applicant): Claim {
     const { label } = terms;
     return {
       target,
@@ -192,8 +192,8 @@ export class Engine<S extends Store = Store> implements StoreContext {
     };
   }
 
-  private grants(): Grant[] {
-    return this.scheduler.timers().filter((timer) => timer instanceof Grant);
+  private grants(): Lease[] {
+    return this.scheduler.timers().filter((timer) => timer instanceof Lease);
   }
 
   private readonly onWake = (message?: string): void => {
@@ -204,7 +204,7 @@ export class Engine<S extends Store = Store> implements StoreContext {
     const ids = message.split(' ');
     for (const id of ids) this.waiters.map.get(Number(id.slice(id.indexOf(':') + 1)))?.attempt();
     if (!message.includes('!')) return;
-    for (const grant of this.grantsOf(ids.filter((id) => id.endsWith('!')).map((id) => id.slice(0, -1))))
+    for (const grant of this.leasesOf(ids.filter((id) => id.endsWith('!')).map((id) => id.slice(0, -1))))
       grant.verify();
   };
 

@@ -11,14 +11,14 @@ import {
 import type { Reply } from '../store/replies.js';
 
 /** What a wait comes to when the name stays busy. Not an error, because `tryLock` has no use for one. */
-export class Refusal {
+export class StillBusy {
   constructor(
     readonly holder: () => WaiterInfo | undefined = () => undefined,
     readonly advice = 'Wait longer, or try again later.',
   ) {}
 
-  withAdvice(advice: string): Refusal {
-    return new Refusal(this.holder, advice);
+  withAdvice(advice: string): StillBusy {
+    return new StillBusy(this.holder, advice);
   }
 }
 

@@ -1,6 +1,6 @@
 import type { Reply } from '../store/replies.js';
 import { List } from '../runtime/list.js';
-import { Grant } from './grant.js';
+import { Lease } from './lease.js';
 import type { Lane } from './lane.js';
 import type { Waiter } from './waiter.js';
 
@@ -21,13 +21,13 @@ export class Gate {
   constructor(
     private readonly lane: Lane,
     /** The caller that contends or holds, or a pause that gives other processes their chance. */
-    public occupant: Waiter | Grant | 'pause' | undefined,
+    public occupant: Waiter | Lease | 'pause' | undefined,
     /** Since when this process has kept the lock to itself. */
     public streakStart: number,
   ) {}
 
-  get grant(): Grant | undefined {
-    return this.occupant instanceof Grant ? this.occupant : undefined;
+  get grant(): Lease | undefined {
+    return this.occupant instanceof Lease ? this.occupant : undefined;
   }
 
   get waiting(): number {
@@ -61,20 +61,20 @@ export class Gate {
     return passes ? Math.min(ROUNDS * this.waiting, MAX_PASSES) : 0;
   }
 
-  won(waiter: Waiter, grant: Grant): void {
+  won(waiter: Waiter, grant: Lease): void {
     const { occupant } = this;
     const { intent, target } = waiter.claim;
     // A named owner does not queue here, but must stand aside for Java like any other caller.
     if (occupant === waiter || (!occupant && target.kind.module === 'redisson' && intent === 'wait')) {
       this.occupant = grant;
-    } else if (occupant instanceof Grant && occupant.owner !== grant.owner) {
+    } else if (occupant instanceof Lease && occupant.owner !== grant.owner) {
       // Redis granted what a caller here believes it holds.
       occupant.verify();
     }
   }
 
   /** Passes the grant to the next caller, if it may be. */
-  pass(grant: Grant, time: number): boolean {
+  pass(grant: Lease, time: number): boolean {
     const successor = this.queue?.first;
     if (!successor || this.occupant !== grant || !grant.passTo(successor, time)) return false;
     successor.inherit(grant);
@@ -82,7 +82,7 @@ export class Gate {
   }
 
   /** The grant's release has just been sent. Returns what to call with the reply, if the gate waits for it. */
-  vacate(grant: Grant): ((reply: Reply) => void) | undefined {
+  vacate(grant: Lease): ((reply: Reply) => void) | undefined {
     if (this.occupant !== grant) return undefined;
     const { engine, target } = this.lane;
     if (target.kind.module === 'lock') {

@@ -2,9 +2,9 @@ import type { Target } from '../kinds.js';
 import { type Busy, holderOf } from '../store/replies.js';
 import { List } from '../runtime/list.js';
 import type { Engine } from './engine.js';
-import { Refusal } from './failures.js';
+import { StillBusy } from './failures.js';
 import { Gate } from './gate.js';
-import type { Grant } from './grant.js';
+import type { Lease } from './lease.js';
 import type { Waiter } from './waiter.js';
 import type { WakeHandler } from './wakeups.js';
 import type { Timer } from '../runtime/scheduler.js';
@@ -33,7 +33,7 @@ export class Lane implements Timer {
   constructor(
     readonly engine: Engine,
     readonly target: Target,
-    holder: Grant | undefined,
+    holder: Lease | undefined,
     time: number,
   ) {
     this.gate = new Gate(this, holder, time);
@@ -72,7 +72,7 @@ export class Lane implements Timer {
     for (const waiter of this.contenders.toArray()) if (waiter.stale) waiter.attempt();
   }
 
-  won(waiter: Waiter, grant: Grant, polled: boolean): void {
+  won(waiter: Waiter, grant: Lease, polled: boolean): void {
     this.gate.won(waiter, grant);
     this.heard();
     this.backoffMs = FIRST_BACKOFF_MS;
@@ -124,10 +124,10 @@ export class Lane implements Timer {
     return this.error ?? this.engine.store.silence(this.target);
   }
 
-  refusal(): Refusal {
+  refusal(): StillBusy {
     const { busy } = this;
     const local = this.gate.grant?.describe();
-    return new Refusal(() => local ?? (busy && holderOf(busy, this.target.kind)));
+    return new StillBusy(() => local ?? (busy && holderOf(busy, this.target.kind)));
   }
 
   fire(): void {

@@ -4,14 +4,14 @@ import type { Done } from '../store/store.js';
 import { ChurnMap } from '../runtime/churn-map.js';
 import type { Engine } from './engine.js';
 import type { Gate } from './gate.js';
-import type { Grant } from './grant.js';
+import type { Lease } from './lease.js';
 import { Lane } from './lane.js';
 
 /** The lanes of a client, by kind and key. A holder that nobody here waits for stands in for its lane, to save memory. */
 export class Lanes {
   private readonly byKind = Object.fromEntries(
     Object.keys(KINDS).map((kind) => [kind, new ChurnMap()]),
-  ) as Record<LockKind, ChurnMap<string, Lane | Grant>>;
+  ) as Record<LockKind, ChurnMap<string, Lane | Lease>>;
 
   constructor(private readonly engine: Engine) {}
 
@@ -21,19 +21,19 @@ export class Lanes {
   }
 
   /** The grant that gated callers would queue behind. */
-  holderOf(target: Target): Grant | undefined {
+  holderOf(target: Target): Lease | undefined {
     const found = this.find(target);
     return found instanceof Lane ? found.gate.grant : found;
   }
 
-  vacate(grant: Grant): Done | undefined {
+  vacate(grant: Lease): Done | undefined {
     const { target } = grant.claim;
     const found = target.kind.gated && this.find(target);
     if (found === grant) this.remove(target);
     return found instanceof Lane ? found.gate.vacate(grant) : undefined;
   }
 
-  private find({ kind, key }: Target): Lane | Grant | undefined {
+  private find({ kind, key }: Target): Lane | Lease | undefined {
     return this.byKind[kind.name].map.get(key);
   }
 

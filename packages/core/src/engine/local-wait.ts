@@ -1,13 +1,13 @@
 import type { Target } from '../kinds.js';
 import { type Cancellable, unwatchSignal, watchSignal } from '../runtime/cancellation.js';
 import type { Engine } from './engine.js';
-import { closed, Refusal, unavailable } from './failures.js';
-import type { Terms } from './terms.js';
+import { closed, StillBusy, unavailable } from './failures.js';
+import type { CallOptions } from './call-options.js';
 import type { Timer } from '../runtime/scheduler.js';
 
 export interface LocalWait<T> {
   readonly name: string;
-  readonly terms: Terms;
+  readonly terms: CallOptions;
   readonly promise: Promise<T>;
   /** Gets a value that arrives after the caller has left. */
   readonly discard?: (value: T) => void;
@@ -19,10 +19,10 @@ export interface LocalWait<T> {
 export function waitLocally<T>(
   engine: Engine,
   { name, terms, promise, discard, nested }: LocalWait<T>,
-): Promise<T | Refusal> {
+): Promise<T | StillBusy> {
   return new Promise((resolve, reject) => {
     const { signal, waitMs, startedAt } = terms;
-    const limit = new Limit(engine, terms, () => resolve(new Refusal()), reject, nested ? undefined : name);
+    const limit = new Limit(engine, terms, () => resolve(new StillBusy()), reject, nested ? undefined : name);
     engine.scheduler.set(limit, waitMs > 0 ? startedAt + waitMs : Infinity);
     if (signal) watchSignal(signal, limit);
     if (signal?.aborted) limit.cancel(signal.reason);
@@ -37,13 +37,13 @@ export function waitLocally<T>(
 export async function awaitRedis(
   engine: Engine,
   target: Target,
-  terms: Terms,
+  terms: CallOptions,
   promise: Promise<void>,
 ): Promise<void> {
   const { name } = target;
   const bounded = { ...terms, waitMs: terms.waitMs || engine.patienceMs };
   const outcome = await waitLocally(engine, { name, terms: bounded, promise, nested: true });
-  if (outcome instanceof Refusal) throw unavailable(name, engine.store.silence(target));
+  if (outcome instanceof StillBusy) throw unavailable(name, engine.store.silence(target));
 }
 
 class Limit implements Timer, Cancellable {
@@ -52,7 +52,7 @@ class Limit implements Timer, Cancellable {
 
   constructor(
     private readonly engine: Engine,
-    private readonly terms: Terms,
+    private readonly terms: CallOptions,
     private readonly onDeadline: () => void,
     private readonly reject: (reason: unknown) => void,
     private readonly closableName: string | undefined,

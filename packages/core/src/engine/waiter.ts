@@ -4,10 +4,10 @@ import { type Busy, DROPPED, type Granted, type Reply } from '../store/replies.j
 import { type Cancellable, unwatchSignal, watchSignal } from '../runtime/cancellation.js';
 import type { Link } from '../runtime/list.js';
 import { usable } from '../runtime/clock.js';
-import { closed, Refusal, toLockError, unavailable } from './failures.js';
-import { Grant } from './grant.js';
+import { closed, StillBusy, toLockError, unavailable } from './failures.js';
+import { Lease } from './lease.js';
 import type { Lane } from './lane.js';
-import type { Terms } from './terms.js';
+import type { CallOptions } from './call-options.js';
 import type { Timer } from '../runtime/scheduler.js';
 
 /** How often a single attempt is repeated when a quorum's votes were split. */
@@ -18,8 +18,8 @@ const OVERTIME_MS = 25;
 
 export interface Caller {
   /** With no grant, a latch has opened. */
-  granted(grant: Grant | undefined): void;
-  refused(refusal: Refusal): void;
+  granted(grant: Lease | undefined): void;
+  refused(refusal: StillBusy): void;
   failed(error: unknown): void;
 }
 
@@ -53,7 +53,7 @@ export class Waiter implements Timer, Link<Waiter>, Cancellable {
     public claim: Claim,
     /** The number in its claim's id. */
     public serial: number,
-    readonly terms: Terms,
+    readonly terms: CallOptions,
     caller: Caller,
   ) {
     this.caller = caller;
@@ -118,7 +118,7 @@ export class Waiter implements Timer, Link<Waiter>, Cancellable {
       lane.troubled(this, new Error('the lease had run out when its grant arrived'));
       return;
     }
-    const grant = new Grant(lane.engine, claim, reply, sentAt);
+    const grant = new Lease(lane.engine, claim, reply, sentAt);
     lane.won(this, grant, this.polled);
     this.leave()?.granted(grant);
   }
@@ -151,7 +151,7 @@ export class Waiter implements Timer, Link<Waiter>, Cancellable {
   }
 
   /** Takes over a grant from a holder in this process. */
-  inherit(grant: Grant): void {
+  inherit(grant: Lease): void {
     this.leave()?.granted(grant);
   }
 

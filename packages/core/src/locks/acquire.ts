@@ -1,9 +1,9 @@
 import { usable } from '../runtime/clock.js';
 import type { Applicant, Engine } from '../engine/engine.js';
-import { Refusal, upgrade } from '../engine/failures.js';
-import type { Grant } from '../engine/grant.js';
+import { StillBusy, upgrade } from '../engine/failures.js';
+import type { Lease } from '../engine/lease.js';
 import { awaitRedis, waitLocally } from '../engine/local-wait.js';
-import { type Terms, toTerms } from '../engine/terms.js';
+import { type CallOptions, toCallOptions } from '../engine/call-options.js';
 import type { Target } from '../kinds.js';
 import type { BranchMutex } from '../ownership/branch-mutex.js';
 import type { Placement } from '../ownership/ownership.js';
@@ -51,14 +51,14 @@ export function acquireName(
 export function acquireLease(
   engine: Engine,
   target: Target,
-  terms: Terms,
+  terms: CallOptions,
   applicant: Applicant,
   parent?: Hold,
   ownerId?: string,
 ): Promise<Outcome> {
   return new Promise((resolve, reject) => {
-    const granted = (grant: Grant | undefined): void => {
-      const lease = grant as Grant;
+    const granted = (grant: Lease | undefined): void => {
+      const lease = grant as Lease;
       // Another process may have unlocked the parent, and then this is a new hold with a new token.
       const anew = parent && !applicant.holds && lease.token !== parent.token;
       if (anew) parent.lease.verify();
@@ -79,7 +79,7 @@ export function reenterName(services: Services, parent: Hold, call: Call): Promi
       engine,
       parent.target,
       parent.lease,
-      toTerms(engine, undefined, 0, engine.watchdogMs),
+      toCallOptions(engine, undefined, 0, engine.watchdogMs),
     );
     return Promise.resolve(share);
   }
@@ -96,7 +96,7 @@ export function reenterName(services: Services, parent: Hold, call: Call): Promi
 }
 
 /** Puts a call's options in force on a hold whose lease is there already. If it rejects, the hold has ended. */
-export async function begin(engine: Engine, hold: Hold, terms: Terms): Promise<Hold> {
+export async function begin(engine: Engine, hold: Hold, terms: CallOptions): Promise<Hold> {
   const time = engine.clock.now();
   const neededMs = Math.max(terms.renews ? 0 : terms.leaseMs, terms.minHoldMs);
   try {
@@ -128,7 +128,7 @@ async function acquireAsKnown(services: Services, target: Target, call: Call): P
   const turn = await takeTurn(services.engine, target, call.terms, shared, false).finally(() =>
     shared.leave(),
   );
-  if (turn instanceof Refusal) return turn;
+  if (turn instanceof StillBusy) return turn;
   let outcome: Outcome | undefined;
   try {
     return (outcome = await carryOut(services, target, call));
@@ -216,7 +216,7 @@ async function nestInTurn(
   let outcome: Outcome | undefined;
   try {
     const turn = await takeTurn(engine, target, terms, ownership.mutexOf(among.ended ? parent : among), true);
-    if (turn instanceof Refusal) return turn;
+    if (turn instanceof StillBusy) return turn;
     return (outcome = await placeInTurn(services, call, placement, turn, () =>
       enter(engine, target, call, parent, placement, waiting),
     ));
@@ -249,12 +249,12 @@ async function enter(
 function takeTurn(
   engine: Engine,
   { name }: Target,
-  terms: Terms,
+  terms: CallOptions,
   mutex: BranchMutex,
   nested: boolean,
-): Promise<BranchMutex | Refusal> {
+): Promise<BranchMutex | StillBusy> {
   if (!mutex.isTaken) return mutex.take();
-  if (terms.once) return Promise.resolve(new Refusal());
+  if (terms.once) return Promise.resolve(new StillBusy());
   return waitLocally(engine, { name, terms, promise: mutex.take(), nested, discard: (turn) => turn.leave() });
 }
 

@@ -1,7 +1,7 @@
 import type { LockKind } from '../api.js';
 import type { Engine } from '../engine/engine.js';
-import type { Refusal } from '../engine/failures.js';
-import type { Terms } from '../engine/terms.js';
+import type { StillBusy } from '../engine/failures.js';
+import type { CallOptions } from '../engine/call-options.js';
 import type { Target } from '../kinds.js';
 import type { Caller } from '../ownership/caller.js';
 import type { Ownership } from '../ownership/ownership.js';
@@ -17,13 +17,13 @@ export interface Services {
 
 /** One `withLock`, `lock()` or `tryLock()`. */
 export interface Call {
-  readonly terms: Terms;
+  readonly terms: CallOptions;
   /** It is a `lock()` or `tryLock()`, whose user unlocks by hand. */
   readonly manual: boolean;
   readonly caller: Caller<Hold>;
 }
 
-export type Outcome = Hold | Refusal;
+export type Outcome = Hold | StillBusy;
 
 /** What a lock object stands for: its names, and the way to take them. */
 export interface Subject {

@@ -1,6 +1,6 @@
 import type { Engine } from '../engine/engine.js';
-import type { Grant } from '../engine/grant.js';
-import { toTerms } from '../engine/terms.js';
+import type { Lease } from '../engine/lease.js';
+import { toCallOptions } from '../engine/call-options.js';
 import { LockLostError } from '../errors.js';
 import { KINDS } from '../kinds.js';
 import type { Hold } from './hold.js';
@@ -14,10 +14,10 @@ export async function downgrade(engine: Engine, hold: Hold, label: string | unde
     Math.ceil(writing.expiresAt - engine.clock.now()),
     hold.renews ? engine.watchdogMs : 0,
   );
-  const terms = toTerms(engine, { leaseMs, label }, 0, engine.watchdogMs);
+  const terms = toCallOptions(engine, { leaseMs, label }, 0, engine.watchdogMs);
   await new Promise((resolve, reject: (error: unknown) => void) => {
-    const granted = (grant: Grant | undefined): void => {
-      const reading = grant as Grant;
+    const granted = (grant: Lease | undefined): void => {
+      const reading = grant as Lease;
       if (hold.isHeld() && hold.lease === writing) hold.moveTo(reading, resolve);
       else reading.release(engine.clock.now(), resolve);
     };

@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import type * as api from '../api.js';
 import { parse, schemas } from '../config.js';
-import type { Terms } from '../engine/terms.js';
+import type { CallOptions } from '../engine/call-options.js';
 import { Announcer } from './announcer.js';
 import type { Services, Subject } from './call.js';
 import { downgrade } from './downgrade.js';
@@ -118,7 +118,7 @@ export function present(
   services: Services,
   subject: Subject,
   hold: Hold,
-  terms: Terms,
+  terms: CallOptions,
   guard?: UnlockGuard,
 ): Handle {
   const announcer = new Announcer(services.engine, subject, hold, terms.label);

@@ -1,8 +1,8 @@
 import { usable } from '../runtime/clock.js';
 import type { Engine } from '../engine/engine.js';
 import { lost, toLockError } from '../engine/failures.js';
-import type { Grant, LossCause, Tenant } from '../engine/grant.js';
-import type { Terms } from '../engine/terms.js';
+import type { Lease, LossCause, LeaseUser } from '../engine/lease.js';
+import type { CallOptions } from '../engine/call-options.js';
 import type { Timer } from '../runtime/scheduler.js';
 import { type LockError, LockNotHeldError, LockUnavailableError } from '../errors.js';
 import type { Target } from '../kinds.js';
@@ -34,17 +34,17 @@ const NO_LIMITS: Limits = { leaseEnd: Infinity, deadline: Infinity };
  * A hold on one name: held, then unlocked or lost, and never held again. It has its own limits, on a lease that its
  * re-entries share. The holds that one call took are tied, and end together. Users get a `HoldHandle` on it.
  */
-export class Hold implements Held, Timer, Tenant {
+export class Hold implements Held, Timer, LeaseUser {
   position = -1;
-  previous: Tenant | undefined = undefined;
-  next: Tenant | undefined = undefined;
+  previous: LeaseUser | undefined = undefined;
+  next: LeaseUser | undefined = undefined;
   readonly token: number;
   readonly reentered: boolean;
   readonly permits: number;
   readonly #engine: Engine;
   readonly #ownerId: string;
   #target: Target;
-  #lease: Grant;
+  #lease: Lease;
   #parent: this | undefined;
   #reentries = 0;
   #members: readonly this[] | undefined = undefined;
@@ -56,7 +56,14 @@ export class Hold implements Held, Timer, Tenant {
   #endListeners: (() => void)[] | undefined = undefined;
   #observer: HoldObserver | undefined = undefined;
 
-  constructor(engine: Engine, target: Target, lease: Grant, terms: Terms, parent?: Hold, ownerId?: string) {
+  constructor(
+    engine: Engine,
+    target: Target,
+    lease: Lease,
+    terms: CallOptions,
+    parent?: Hold,
+    ownerId?: string,
+  ) {
     this.#engine = engine;
     this.#target = target;
     this.#lease = lease;
@@ -83,7 +90,7 @@ export class Hold implements Held, Timer, Tenant {
     return this.#target;
   }
 
-  get lease(): Grant {
+  get lease(): Lease {
     return this.#lease;
   }
 
@@ -169,7 +176,7 @@ export class Hold implements Held, Timer, Tenant {
   }
 
   /** Starts the clocks of the call's options. A fixed lease counts from `leasedAt`. */
-  start(terms: Terms, leasedAt: number): this {
+  start(terms: CallOptions, leasedAt: number): this {
     const { renews, leaseMs, maxHoldMs, minHoldMs } = terms;
     if (!renews) {
       this.#stopRenewing();
@@ -210,7 +217,7 @@ export class Hold implements Held, Timer, Tenant {
   }
 
   /** Rests on `lease` from now on. `done` follows the release of the old one. */
-  moveTo(lease: Grant, done: Done): void {
+  moveTo(lease: Lease, done: Done): void {
     const old = this.#lease;
     this.#target = lease.claim.target;
     this.#lease = lease;

@@ -1,9 +1,9 @@
 import type { HolderInfo, LockInfo } from '../api.js';
 import type { Engine } from '../engine/engine.js';
 import { closed, toLockError, unavailable, vanished } from '../engine/failures.js';
-import { describeLocal } from '../engine/grant.js';
+import { describeLocal } from '../engine/lease.js';
 import { waitLocally } from '../engine/local-wait.js';
-import { toTerms } from '../engine/terms.js';
+import { toCallOptions } from '../engine/call-options.js';
 import { LockConflictError } from '../errors.js';
 import { KINDS, sameMode, type Target } from '../kinds.js';
 import { matches } from '../store/keys.js';
@@ -88,7 +88,7 @@ export async function inspectLocks(
 /** Removes holds by id, so that a resend cannot hit whoever holds the lock next. Returns whether any was there. */
 async function removeHolds(engine: Engine, target: Target, ids: string[], forced?: true): Promise<boolean> {
   // A holder in this process is told first, and not left to find out.
-  for (const grant of engine.grantsOf(ids)) grant.force(vanished(target.name));
+  for (const grant of engine.leasesOf(ids)) grant.force(vanished(target.name));
   const replies = await Promise.all(
     ids.map((id) =>
       query(engine, target, (done, retryUntil) =>
@@ -162,7 +162,7 @@ async function scanNames(engine: Engine, pattern: string): Promise<string[]> {
   const pages = engine.store.scan(engine.keys.glob(pattern))[Symbol.asyncIterator]();
   const anywhere = targetOf(engine, pattern);
   for (;;) {
-    const terms = toTerms(engine, undefined, engine.watchdogMs, engine.watchdogMs);
+    const terms = toCallOptions(engine, undefined, engine.watchdogMs, engine.watchdogMs);
     const promise = pages
       .next()
       .catch((error: unknown) => Promise.reject(unavailable(undefined, toError(error))));

@@ -1,7 +1,7 @@
 import type { CountDownLatch, WaitOptions } from '../api.js';
 import { parse, schemas } from '../config.js';
 import type { Engine } from '../engine/engine.js';
-import { toTerms } from '../engine/terms.js';
+import { toCallOptions } from '../engine/call-options.js';
 import { LockTimeoutError } from '../errors.js';
 import { KINDS, type Target } from '../kinds.js';
 import type { ServerStore } from '../store/server-store.js';
@@ -51,7 +51,7 @@ export class Latch implements CountDownLatch {
 
   async wait(options: WaitOptions = {}): Promise<void> {
     const engine = this.#engine;
-    const terms = toTerms(
+    const terms = toCallOptions(
       engine,
       parse(schemas.wait, options, 'The options', this.name),
       Infinity,

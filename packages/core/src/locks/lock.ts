@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import type * as api from '../api.js';
-import { Refusal } from '../engine/failures.js';
-import type { Terms } from '../engine/terms.js';
+import { StillBusy } from '../engine/failures.js';
+import type { CallOptions } from '../engine/call-options.js';
 import { LockNotHeldError } from '../errors.js';
 import type { Target } from '../kinds.js';
 import type { Caller } from '../ownership/caller.js';
@@ -12,7 +12,7 @@ import { watchHandedOver } from './left-to-job.js';
 import { present } from './handle.js';
 import type { Hold } from './hold.js';
 import { countElsewhere, forceUnlock, holdersOf, inspectLocks, unlockElsewhere } from './inspect.js';
-import { acquire, assertUsable, reportBusy, reportFailure, runLocked, termsOf } from './run.js';
+import { acquire, assertUsable, reportBusy, reportFailure, runLocked, callOptionsOf } from './run.js';
 import { SECOND_LOCK, timeoutError, warnOfSecondLock } from './self-wait.js';
 import { UnlockGuard } from './unlock-guard.js';
 
@@ -136,11 +136,11 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
     const attempt = this.#owner
       ? undefined
       : services.ownership.beginAttempt(subject.targets, this.#unlockGuard);
-    let terms: Terms | undefined;
+    let terms: CallOptions | undefined;
     let hold: Hold | undefined;
-    let refusal: Refusal;
+    let refusal: StillBusy;
     try {
-      terms = termsOf(services, subject, options, defaultWaitMs);
+      terms = callOptionsOf(services, subject, options, defaultWaitMs);
       const caller = services.ownership.identify(subject.targets, this.#owner);
       const ownHold = this.#kind.shared ? undefined : attempt?.outer?.hold;
       const warning = !terms.once && ownHold && warnOfSecondLock(services, this.name, ownHold);
@@ -148,7 +148,7 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
       const outcome = await (warning
         ? acquiring.finally(() => services.engine.scheduler.clear(warning))
         : acquiring);
-      if (!(outcome instanceof Refusal)) {
+      if (!(outcome instanceof StillBusy)) {
         assertUsable(services, subject, outcome, terms);
         hold = outcome;
         if (!attempt && !terms.renews) watchHandedOver(services.engine, hold);

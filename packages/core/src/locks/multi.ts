@@ -1,6 +1,6 @@
 import type { Applicant } from '../engine/engine.js';
-import { Refusal } from '../engine/failures.js';
-import { hasLimits, type Terms } from '../engine/terms.js';
+import { StillBusy } from '../engine/failures.js';
+import { hasLimits, type CallOptions } from '../engine/call-options.js';
 import { LockUnavailableError } from '../errors.js';
 import type { Target } from '../kinds.js';
 import { acquireName, begin } from './acquire.js';
@@ -30,7 +30,7 @@ export class SeveralNames implements Subject {
 
   async acquire(services: Services, call: Call): Promise<Outcome> {
     const holds = await new AcquireAll(services, this.targets, call).run();
-    if (holds instanceof Refusal) return holds;
+    if (holds instanceof StillBusy) return holds;
     Hold.tie(holds);
     if (hasLimits(call.terms))
       await Promise.all(holds.map((hold) => begin(services.engine, hold, call.terms)));
@@ -40,7 +40,7 @@ export class SeveralNames implements Subject {
 
 interface BusyName {
   readonly index: number;
-  readonly refusal: Refusal;
+  readonly refusal: StillBusy;
 }
 
 /**
@@ -51,7 +51,7 @@ interface BusyName {
  */
 class AcquireAll {
   private readonly holds: (Hold | undefined)[] = [];
-  private terms: Terms;
+  private terms: CallOptions;
   private readonly applicant: Applicant;
   private busy: BusyName | undefined;
 
@@ -66,7 +66,7 @@ class AcquireAll {
     this.applicant = { owner: services.engine.identity.nextId() };
   }
 
-  async run(): Promise<Hold[] | Refusal> {
+  async run(): Promise<Hold[] | StillBusy> {
     try {
       await this.tryAll();
       for (let patienceMs = FIRST_PATIENCE_MS; !this.isComplete(); patienceMs *= 2) {
@@ -74,7 +74,7 @@ class AcquireAll {
         const index = this.holds[0] ? (this.busy?.index ?? 0) : 0;
         if (this.holds.some((hold) => hold?.loss)) this.lengthenLease();
         this.releaseAll();
-        if (this.terms.once || this.isOverdue()) return this.busy?.refusal ?? new Refusal();
+        if (this.terms.once || this.isOverdue()) return this.busy?.refusal ?? new StillBusy();
         if (index > 0) {
           if (!(await this.take(index, this.terms))) return (this.busy as BusyName).refusal;
           await this.tryAll();
@@ -121,16 +121,16 @@ class AcquireAll {
     for (const hold of this.holds.splice(0)) hold?.discard();
   }
 
-  private take(index: number, terms: Terms, failed?: (error: unknown) => false): Promise<boolean> {
+  private take(index: number, terms: CallOptions, failed?: (error: unknown) => false): Promise<boolean> {
     return acquireName(
       this.services,
       this.targets[index] as Target,
       { ...this.call, terms },
       this.applicant,
     ).then((outcome) => {
-      if (outcome instanceof Refusal) this.busy = { index, refusal: outcome };
+      if (outcome instanceof StillBusy) this.busy = { index, refusal: outcome };
       else this.holds[index] = outcome;
-      return !(outcome instanceof Refusal);
+      return !(outcome instanceof StillBusy);
     }, failed);
   }
 
@@ -160,7 +160,7 @@ class AcquireAll {
       } catch (error) {
         if (!limited || !(error instanceof LockUnavailableError)) throw error;
         // The wait that follows rides the outage out on the call's own terms.
-        this.busy = { index, refusal: new Refusal() };
+        this.busy = { index, refusal: new StillBusy() };
         return;
       }
     }

@@ -1,8 +1,8 @@
 // The steps that every call goes through: its options, its caller, the outcome, and for withLock the callback.
 import type { SemaphoreLockOptions } from '../api.js';
 import { checkFunction, parse, schemas } from '../config.js';
-import { closed, Refusal } from '../engine/failures.js';
-import { type Terms, toTerms } from '../engine/terms.js';
+import { closed, StillBusy } from '../engine/failures.js';
+import { type CallOptions, toCallOptions } from '../engine/call-options.js';
 import { LockConfigError } from '../errors.js';
 import { continueTrace } from '../ownership/async-stack.js';
 import type { Caller } from '../ownership/caller.js';
@@ -12,17 +12,17 @@ import type { Hold } from './hold.js';
 import { acquireInDoubt, timeoutError } from './self-wait.js';
 
 /** Makes the object that the user gets for a hold. */
-export type Present<T> = (services: Services, subject: Subject, hold: Hold, terms: Terms) => T;
+export type Present<T> = (services: Services, subject: Subject, hold: Hold, terms: CallOptions) => T;
 
-export function termsOf(
+export function callOptionsOf(
   { engine, ownership }: Services,
   { name, kind, targets }: Subject,
   options: SemaphoreLockOptions | undefined,
   waitMs: number,
-): Terms {
+): CallOptions {
   const schema = kind === 'semaphore' ? schemas.permitsCall : schemas.call;
   const checked = options === undefined ? undefined : parse(schema, options, 'The options', name);
-  const terms = toTerms(engine, checked, waitMs, engine.watchdogMs, ownership.callbackAround());
+  const terms = toCallOptions(engine, checked, waitMs, engine.watchdogMs, ownership.callbackAround());
   const limit = targets[0]?.limit ?? 1;
   if (terms.permits <= limit) return terms;
   throw new LockConfigError(`permits is ${terms.permits}, but the semaphore has only ${limit}.`, {
@@ -34,7 +34,7 @@ export function termsOf(
 export function acquire(
   services: Services,
   subject: Subject,
-  terms: Terms,
+  terms: CallOptions,
   manual: boolean,
   caller: Caller<Hold> | Promise<Caller<Hold>>,
 ): Promise<Outcome> {
@@ -51,7 +51,7 @@ export function acquire(
 }
 
 /** Throws unless the hold can be given to its user. */
-export function assertUsable({ engine }: Services, subject: Subject, hold: Hold, terms: Terms): void {
+export function assertUsable({ engine }: Services, subject: Subject, hold: Hold, terms: CallOptions): void {
   // The process may have paused, or the client closed, between the grant and this continuation.
   if (!hold.reentered && !engine.admits(terms)) {
     hold.discard();
@@ -60,11 +60,16 @@ export function assertUsable({ engine }: Services, subject: Subject, hold: Hold,
   if (hold.remainingMs() === 0) hold.assertHeld();
 }
 
-export function reportBusy({ engine }: Services, subject: Subject, terms: Terms): void {
+export function reportBusy({ engine }: Services, subject: Subject, terms: CallOptions): void {
   engine.events.emit.timedOut?.(describe(engine, subject, terms));
 }
 
-export function reportFailure({ engine }: Services, subject: Subject, terms: Terms, error: unknown): unknown {
+export function reportFailure(
+  { engine }: Services,
+  subject: Subject,
+  terms: CallOptions,
+  error: unknown,
+): unknown {
   engine.events.emit.failed?.({ ...describe(engine, subject, terms), error });
   return error;
 }
@@ -81,11 +86,11 @@ export function runLocked<H, T>(
   return new Promise((resolve, reject: (error: unknown) => void) => {
     checkFunction(fn, 'The callback', subject.name);
     const { engine, ownership } = services;
-    const terms = termsOf(services, subject, options, Infinity);
+    const terms = callOptionsOf(services, subject, options, Infinity);
     const fail = (error: unknown): void => reject(reportFailure(services, subject, terms, error));
 
     const enter = (hold: Outcome): void => {
-      if (hold instanceof Refusal) {
+      if (hold instanceof StillBusy) {
         reportBusy(services, subject, terms);
         return reject(timeoutError(subject.name, terms, hold));
       }
@@ -112,6 +117,6 @@ export function runLocked<H, T>(
   });
 }
 
-function describe(engine: Services['engine'], { name, kind }: Subject, { label, startedAt }: Terms) {
+function describe(engine: Services['engine'], { name, kind }: Subject, { label, startedAt }: CallOptions) {
   return { name, kind, label, waitedMs: engine.clock.now() - startedAt };
 }

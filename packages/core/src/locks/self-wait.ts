@@ -1,7 +1,7 @@
 import type { WaiterInfo } from '../api.js';
 import { type Cancellable, unwatchSignal, watchSignal } from '../runtime/cancellation.js';
-import { Refusal } from '../engine/failures.js';
-import type { Terms } from '../engine/terms.js';
+import { StillBusy } from '../engine/failures.js';
+import type { CallOptions } from '../engine/call-options.js';
 import type { Timer } from '../runtime/scheduler.js';
 import { LockDeadlockError, LockTimeoutError, quote } from '../errors.js';
 import { continueTrace } from '../ownership/async-stack.js';
@@ -64,7 +64,7 @@ export function acquireInDoubt(
       .then(
         (outcome) =>
           resolve(
-            outcome instanceof Refusal && caller.isInDoubt(subject.waitsFor)
+            outcome instanceof StillBusy && caller.isInDoubt(subject.waitsFor)
               ? outcome.withAdvice(UNSEEN_NESTING)
               : outcome,
           ),
@@ -80,7 +80,11 @@ export function warnOfSecondLock(services: Services, name: string, hold: Hold): 
   });
 }
 
-export function timeoutError(lockName: string, { waitMs }: Terms, refusal: Refusal): LockTimeoutError {
+export function timeoutError(
+  lockName: string,
+  { waitMs }: CallOptions,
+  refusal: StillBusy,
+): LockTimeoutError {
   const holder = refusal.holder();
   const by = holder ? `held by ${describe(holder)}` : 'busy';
   return new LockTimeoutError(`still ${by} after ${waitMs} ms. ${refusal.advice}`, { lockName, holder });

@@ -2,9 +2,9 @@ import type * as api from '../api.js';
 import { parse, schemas } from '../config.js';
 import { type Cancellable, unwatchSignal, watchSignal } from '../runtime/cancellation.js';
 import type { Engine } from '../engine/engine.js';
-import { Refusal } from '../engine/failures.js';
+import { StillBusy } from '../engine/failures.js';
 import { awaitRedis } from '../engine/local-wait.js';
-import { toTerms } from '../engine/terms.js';
+import { toCallOptions } from '../engine/call-options.js';
 import { LockConflictError } from '../errors.js';
 import { KINDS, type Target } from '../kinds.js';
 import type { Owner } from '../ownership/owner.js';
@@ -60,7 +60,7 @@ class Guard {
       engine,
       target,
       (this.#hold as Hold).lease,
-      toTerms(engine, undefined, 0, engine.watchdogMs),
+      toCallOptions(engine, undefined, 0, engine.watchdogMs),
     );
     this.join();
     hold.onEnd(() => this.leave());
@@ -70,7 +70,13 @@ class Guard {
   async #acquire(leaseMs: number): Promise<void> {
     const { engine, target } = this;
     try {
-      const terms = toTerms(engine, undefined, Infinity, Math.max(engine.watchdogMs, leaseMs), () => true);
+      const terms = toCallOptions(
+        engine,
+        undefined,
+        Infinity,
+        Math.max(engine.watchdogMs, leaseMs),
+        () => true,
+      );
       this.#hold = (await acquireLease(engine, target, terms, {})) as Hold;
     } finally {
       this.#pending = undefined;
@@ -117,7 +123,7 @@ class Stripe implements Subject {
       outcome = await (first && !terms.once
         ? this.#acquireUnlessConflict(services, call, first)
         : acquireName(services, this.targets[0], call));
-      if (outcome instanceof Refusal && !terms.once) return outcome;
+      if (outcome instanceof StillBusy && !terms.once) return outcome;
       // The guard may not be there yet, or may have been lost during the wait.
       for (let promise; (promise = guard.ensure(terms.leaseMs));) {
         // An attempt from before the stripe's grant may give up on an outage that this call has outlasted.
@@ -128,7 +134,7 @@ class Stripe implements Subject {
           promise === first ? promise.catch(() => undefined) : promise,
         );
       }
-      if (outcome instanceof Refusal) return outcome;
+      if (outcome instanceof StillBusy) return outcome;
       const share = guard.share();
       Hold.tie([outcome, share]);
       if (terms.leaseMs > engine.watchdogMs)

@@ -2,7 +2,7 @@ import type { TransferOptions } from '../api.js';
 import { parse, schemas } from '../config.js';
 import type { Engine } from '../engine/engine.js';
 import { closed, toLockError } from '../engine/failures.js';
-import { type Terms, toTerms } from '../engine/terms.js';
+import { type CallOptions, toCallOptions } from '../engine/call-options.js';
 import { LockConfigError, type LockError, LockLostError } from '../errors.js';
 import { KINDS, redissonTarget, type Target } from '../kinds.js';
 import type { Reply } from '../store/replies.js';
@@ -38,7 +38,7 @@ export async function transfer(
 
   // This client's other stripes share its guard, so the ticket gets one of its own.
   const guard = hold.members.find((member) => member.isGuard);
-  const terms = toTerms(engine, undefined, Infinity, engine.watchdogMs, () => true);
+  const terms = toCallOptions(engine, undefined, Infinity, engine.watchdogMs, () => true);
   const guards = guard ? [(await acquireLease(engine, guard.target, terms, {})) as Hold] : [];
   try {
     assertTransferable();
@@ -51,7 +51,7 @@ export async function transfer(
   const minHoldMs = hold.lease.keepMs;
   for (const { lease } of moving) lease.abandon();
   for (const each of [hold, ...guards]) each.surrender();
-  const ticketTerms = toTerms(
+  const ticketTerms = toCallOptions(
     engine,
     { leaseMs: Math.max(leaseMs, minHoldMs), label, permits: hold.permits },
     0,
@@ -89,9 +89,9 @@ export async function transfer(
 export async function adopt(
   { engine, ownership }: Services,
   text: string,
-): Promise<{ hold: Hold; terms: Terms; subject: Pick<Subject, 'name' | 'kind' | 'targets'> }> {
+): Promise<{ hold: Hold; terms: CallOptions; subject: Pick<Subject, 'name' | 'kind' | 'targets'> }> {
   const { name, multi, lead, parts, permits, minHoldMs, label } = readTicket(text);
-  const terms = toTerms(
+  const terms = toCallOptions(
     engine,
     { label, permits, minHoldMs },
     0,

@@ -12,3 +12,15 @@ export function slotOf(key: string): number {
   // A ninth bit hides the braces from the library's search, and its checksum ignores that bit.
   return calculateSlot(Uint16Array.from(Buffer.from(key), (byte) => byte | 0x100) as unknown as Buffer);
 }
+
+const slotTags: (string | undefined)[] = new Array<undefined>(16_384);
+let candidates = 0;
+
+/** The first base-36 numeral that Redis Cluster hashes to `slot`. */
+export function tagOfSlot(slot: number): string {
+  while (slotTags[slot] === undefined) {
+    const tag = (candidates++).toString(36);
+    slotTags[slotOf(tag)] ??= tag;
+  }
+  return slotTags[slot];
+}

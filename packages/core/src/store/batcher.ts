@@ -20,7 +20,7 @@ export interface StoreContext {
 
 export interface ServerOptions extends ReplicaOptions {
   /** Given for a node of a quorum. */
-  readonly onStanding?: (line: string) => void;
+  readonly onStatus?: (line: string) => void;
 }
 
 /** Sorts operations into shards, and sends those of one tick together. */
@@ -87,14 +87,14 @@ export class Batcher implements ShardHost {
 
   /** A Cluster behind a proxy looks like one server until a batch spans slots. */
   regroup(shard: Shard, operations: Operation[]): boolean {
-    if (shard !== this.unslotted || this.options.onStanding) return false;
+    if (shard !== this.unslotted || this.options.onStatus) return false;
     this.whole = undefined;
     for (const operation of operations) this.add(operation);
     return true;
   }
 
-  onStanding(line: string): void {
-    this.options.onStanding?.(line);
+  onStatus(line: string): void {
+    this.options.onStatus?.(line);
   }
 
   isClosed(): boolean {
@@ -113,7 +113,7 @@ export class Batcher implements ShardHost {
       ledgerKey: keys.ledger(slot),
       receiptKey: keys.receipt(identity.clientId, slot),
       awaitedKey: `${keys.receipt(identity.clientId, slot)}awaited`,
-      quorum: this.options.onStanding !== undefined,
+      quorum: this.options.onStatus !== undefined,
       sentinel: this.#adapter.topology === 'sentinel',
       slotted: slot !== undefined,
     });

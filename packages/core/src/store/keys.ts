@@ -1,16 +1,4 @@
-import { slotOf } from '../runtime/slot.js';
-
-const slotTags: (string | undefined)[] = new Array<undefined>(16_384);
-let candidates = 0;
-
-/** The first base-36 numeral that Redis Cluster hashes to `slot`. */
-export function tagOfSlot(slot: number): string {
-  while (slotTags[slot] === undefined) {
-    const tag = (candidates++).toString(36);
-    slotTags[slotOf(tag)] ??= tag;
-  }
-  return slotTags[slot];
-}
+import { tagOfSlot } from '../runtime/slot.js';
 
 /** Stored format: the tags of slots 512, 1536, ... 15872. Few enough to batch, and spread evenly over shards. */
 // prettier-ignore

@@ -118,7 +118,7 @@ export class ServerStore implements Store {
     this.send(target, `lock.yield ${token} 0 ${ballot} `, id, 0, 0, done);
   }
 
-  /** Makes a quorum's node report its standing. */
+  /** Makes a quorum's node report its status. */
   ping(ledger: Target, id: string, done: Done): void {
     this.send(ledger, 'server.ping 0 0  ', id, 0, 0, done);
   }

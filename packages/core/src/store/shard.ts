@@ -26,7 +26,7 @@ export interface ShardHost {
   /** Returns whether it has taken the operations over, to send them slot by slot. */
   regroup(shard: Shard, operations: Operation[]): boolean;
   /** Gets the first line of each reply from a quorum's node. */
-  onStanding(line: string): void;
+  onStatus(line: string): void;
 }
 
 /** The operations that may share a script: all of a server's, or those of one Cluster slot. */
@@ -160,7 +160,7 @@ export class Shard {
     this.owedSince = this.heardAt;
     this.lastError = undefined;
     if (described) this.host.replication.learn(this.replicas, lines[0] as string, this.heardAt);
-    else if (this.envelope.quorum) this.host.onStanding(lines[0] as string);
+    else if (this.envelope.quorum) this.host.onStatus(lines[0] as string);
     // Only a batch's own description may lower what it needs: another's may come from another server.
     const doubt = this.doubt(
       acknowledged,

@@ -67,8 +67,10 @@ contract('close({ waitMs }) ends work that runs until its hold’s signal aborts
   });
   working.catch(() => {});
   await entered.opened;
+  const startedAt = performance.now();
   const closed = locks.close({ waitMs: 500 });
-  expect(await settlesWithin(stopped.opened, 250)).toBe(false);
+  await stopped.opened;
+  expect(performance.now() - startedAt).toBeGreaterThanOrEqual(499);
   expect(await settlesWithin(Promise.all([stopped.opened, closed]), 10_000)).toBe(true);
   await closed;
   await trial.untilFree();

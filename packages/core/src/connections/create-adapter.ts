@@ -1,6 +1,6 @@
 import type { RedisAdapter } from '../adapter.js';
-import { LaneConfirmer } from './confirmer.js';
-import { Dialer } from './dialer.js';
+import { PipelinedConfirmer } from './confirmer.js';
+import { Pool } from './pool.js';
 import type { Driver } from './driver.js';
 import { plainError } from './plain-error.js';
 import { scanPrimaries } from './scan.js';
@@ -12,7 +12,7 @@ function rethrowPlain(error: unknown): never {
 
 /** Builds an adapter from a driver, adding reconnection, Cluster routing, deadlines and shutdown. */
 export function createAdapter(driver: Driver): RedisAdapter {
-  const dialer = new Dialer(driver);
+  const pool = new Pool(driver);
   return {
     topology: driver.topology,
     keyPrefix: driver.keyPrefix,
@@ -22,14 +22,14 @@ export function createAdapter(driver: Driver): RedisAdapter {
     isClosed: () => driver.isClosed(),
     run(call) {
       try {
-        dialer.assertUsable();
+        pool.assertUsable();
         return driver.run(call).catch(rethrowPlain);
       } catch (error) {
         return Promise.reject(plainError(error));
       }
     },
-    scan: (glob) => scanPrimaries(dialer, glob),
-    openSubscriber: (listener) => new HealingSubscriber(dialer, listener),
-    openConfirmer: () => new LaneConfirmer(dialer),
+    scan: (glob) => scanPrimaries(pool, glob),
+    openSubscriber: (listener) => new HealingSubscriber(pool, listener),
+    openConfirmer: () => new PipelinedConfirmer(pool),
   };
 }

@@ -3,10 +3,11 @@ import { plainError } from './plain-error.js';
 
 const CONNECT_TIMEOUT_MS = 3000;
 
-export type LineOptions = Pick<DialRequest, 'node' | 'purpose'> & Partial<Pick<DialRequest, 'onMessage'>>;
+export type ConnectionOptions = Pick<DialRequest, 'node' | 'purpose'> &
+  Partial<Pick<DialRequest, 'onMessage'>>;
 
 /** One connection and its deadlines. Once broken it stays broken, so all its replies come from one server. */
-export class Line {
+export class TimedConnection {
   /** Why it broke. A request that is rejected while this is unset was refused by the server. */
   failure: Error | undefined;
   /** Requests may be made once this resolves. */
@@ -19,7 +20,7 @@ export class Line {
   private silence: NodeJS.Timeout | undefined;
   private replies = 0;
 
-  constructor(driver: Driver, { node, purpose, onMessage = () => undefined }: LineOptions) {
+  constructor(driver: Driver, { node, purpose, onMessage = () => undefined }: ConnectionOptions) {
     this.address = node ? addressOf(node) : driver.address;
     const { signal } = this.destroyer;
     const dial = async (): Promise<void> => {
@@ -33,14 +34,14 @@ export class Line {
     this.breakListeners.push(listener);
   }
 
-  /** Breaks the line if the server says nothing for `patienceMs` while requests are pending. */
-  request<T>(send: (connection: Connection) => Promise<T>, patienceMs: number): Promise<T> {
+  /** Breaks the connection if the server says nothing for `silenceMs` while requests are pending. */
+  request<T>(send: (connection: Connection) => Promise<T>, silenceMs: number): Promise<T> {
     if (this.failure || !this.connection) return Promise.reject(this.failure ?? new Error('Not connected'));
-    return this.track(send(this.connection), patienceMs);
+    return this.track(send(this.connection), silenceMs);
   }
 
-  send(command: string[], patienceMs: number): Promise<unknown> {
-    return this.request((connection) => connection.send(command), patienceMs);
+  send(command: string[], silenceMs: number): Promise<unknown> {
+    return this.request((socket) => socket.send(command), silenceMs);
   }
 
   close(): void {
@@ -57,9 +58,9 @@ export class Line {
     for (const listener of this.breakListeners) listener();
   };
 
-  private track<T>(reply: Promise<T>, patienceMs: number): Promise<T> {
+  private track<T>(reply: Promise<T>, silenceMs: number): Promise<T> {
     return new Promise((resolve, reject) => {
-      if (this.pending.size === 0) this.watchSilence(patienceMs);
+      if (this.pending.size === 0) this.watchSilence(silenceMs);
       this.pending.add(reject);
       reply.then(
         (value) => {
@@ -82,13 +83,13 @@ export class Line {
     else this.silence?.refresh();
   }
 
-  private watchSilence(patienceMs: number): void {
+  private watchSilence(silenceMs: number): void {
     this.silence = setTimeout(() => {
       // After a blocked event loop, timers fire before the replies that arrived meanwhile are read.
       const { replies } = this;
       setImmediate(() => {
-        if (this.replies === replies) this.break(`${this.address} did not answer within ${patienceMs} ms`);
+        if (this.replies === replies) this.break(`${this.address} did not answer within ${silenceMs} ms`);
       });
-    }, patienceMs);
+    }, silenceMs);
   }
 }

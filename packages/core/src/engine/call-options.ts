@@ -2,7 +2,7 @@ import type { SemaphoreLockOptions } from '../api.js';
 import type { Clock } from '../runtime/clock.js';
 
 /** The checked options of one call. */
-export interface Terms {
+export interface CallOptions {
   readonly startedAt: number;
   /** How long Redis or a holder may take: 0 for the client's patience, `Infinity` for no limit. */
   readonly waitMs: number;
@@ -20,13 +20,13 @@ export interface Terms {
   readonly isInCallback: (() => boolean) | undefined;
 }
 
-export function toTerms(
+export function toCallOptions(
   { clock }: { clock: Clock },
   options: SemaphoreLockOptions | undefined,
   waitMs: number,
   watchdogMs: number,
   isInCallback?: () => boolean,
-): Terms {
+): CallOptions {
   return {
     startedAt: clock.now(),
     waitMs: options?.waitMs ?? waitMs,
@@ -43,6 +43,6 @@ export function toTerms(
 }
 
 /** Whether the hold is anything but a renewed lease that ends at its unlock. */
-export function hasLimits({ renews, minHoldMs, maxHoldMs }: Terms): boolean {
+export function hasLimits({ renews, minHoldMs, maxHoldMs }: CallOptions): boolean {
   return !renews || minHoldMs > 0 || maxHoldMs < Infinity;
 }

@@ -1,9 +1,9 @@
-import type { Dialer } from './dialer.js';
+import type { Pool } from './pool.js';
 import { addressOf, type ClusterDriver, type Endpoint } from './driver.js';
-import type { Line } from './line.js';
+import type { TimedConnection } from './timed-connection.js';
 import { slotOf } from '../runtime/slot.js';
 
-const PATIENCE_MS = 1000;
+const TIMEOUT_MS = 1000;
 const NODES_ASKED = 3;
 
 type SlotRange = [first: unknown, last: unknown, ...nodes: [host: string | null, port: unknown][]];
@@ -12,13 +12,15 @@ type SlotRange = [first: unknown, last: unknown, ...nodes: [host: string | null,
 export class SlotMap {
   private owners: (Endpoint | undefined)[] = [];
   private nodes: Endpoint[] = [];
-  private readonly doubted = new Set<string>();
-  private readonly asking = new Set<Line>();
+  private doubted = new Set<string>();
+  /** The nodes that the running refresh is about. Their later calls wait for it too, or they would overtake earlier ones. */
+  private checking = new Set<string>();
+  private readonly asking = new Set<TimedConnection>();
   private refreshing: Promise<void> | undefined;
   private closed = false;
 
   constructor(
-    private readonly dialer: Dialer,
+    private readonly pool: Pool,
     private readonly cluster: ClusterDriver,
   ) {}
 
@@ -27,7 +29,8 @@ export class SlotMap {
     const slot = slotOf(key);
     const known = this.owners[slot];
     if (!known) await this.refresh();
-    else if (this.doubted.has(addressOf(known))) await this.refresh().catch(() => undefined);
+    else if (this.doubted.has(addressOf(known)) || this.checking.has(addressOf(known)))
+      await this.refresh().catch(() => undefined);
     const owner = this.owners[slot];
     if (!owner) throw new Error(`CLUSTERDOWN Hash slot ${slot} is not served`);
     return owner;
@@ -54,13 +57,14 @@ export class SlotMap {
 
   close(): void {
     this.closed = true;
-    for (const line of this.asking) line.close();
+    for (const connection of this.asking) connection.close();
   }
 
   private refresh(): Promise<void> {
     return (this.refreshing ??= this.load().finally(() => {
       this.refreshing = undefined;
-      for (const line of this.asking) line.close();
+      this.checking.clear();
+      for (const connection of this.asking) connection.close();
       this.asking.clear();
     }));
   }
@@ -71,7 +75,7 @@ export class SlotMap {
     const candidates = distinct([...seeds, ...this.nodes]);
     // A deposed primary may still believe in its own slots, so it is asked only if there is nobody else.
     const trusted = candidates.filter((node) => !this.doubted.has(addressOf(node)));
-    this.doubted.clear();
+    [this.checking, this.doubted] = [this.doubted, new Set()];
     const asked = sample(trusted.length > 0 ? trusted : candidates, NODES_ASKED);
     const { from, ranges } = await Promise.any(asked.map((node) => this.ask(node))).catch(
       (error: unknown) => {
@@ -91,10 +95,10 @@ export class SlotMap {
   }
 
   private async ask(node: Endpoint): Promise<{ from: Endpoint; ranges: SlotRange[] }> {
-    const line = this.dialer.open({ node, purpose: 'commands' });
-    this.asking.add(line);
-    await line.opened;
-    return { from: node, ranges: (await line.send(['CLUSTER', 'SLOTS'], PATIENCE_MS)) as SlotRange[] };
+    const connection = this.pool.open({ node, purpose: 'commands' });
+    this.asking.add(connection);
+    await connection.opened;
+    return { from: node, ranges: (await connection.send(['CLUSTER', 'SLOTS'], TIMEOUT_MS)) as SlotRange[] };
   }
 
   /** A node that gives no host means the host under which `from` was reached. */
@@ -104,8 +108,8 @@ export class SlotMap {
   }
 }
 
-export function slotMapFor(dialer: Dialer): SlotMap | undefined {
-  return dialer.driver.cluster && new SlotMap(dialer, dialer.driver.cluster);
+export function slotMapFor(pool: Pool): SlotMap | undefined {
+  return pool.driver.cluster && new SlotMap(pool, pool.driver.cluster);
 }
 
 function distinct(nodes: Endpoint[]): Endpoint[] {

@@ -9,7 +9,7 @@ const GRACE_MS = 50;
 const MAX_GRACE_MS = 1000;
 
 /** What a node's ledger said in its latest reply. */
-export interface Standing {
+export interface NodeStatus {
   readonly identity: string;
   /** Nobody has vouched for it since its ledger was empty. */
   readonly blank: boolean;
@@ -21,25 +21,25 @@ export interface Standing {
 }
 
 /** One node of a quorum. */
-export class Voter {
+export class QuorumNode {
   readonly store: ServerStore;
   readonly ledger: Target;
   readonly shard: Shard;
   readonly bit: number;
   private readonly clock: Clock;
-  standing: Standing | undefined;
+  status: NodeStatus | undefined;
 
   constructor(
     adapter: RedisAdapter,
     readonly index: number,
     context: StoreContext,
-    onStanding: (standing: Standing) => void,
+    onStatus: (status: NodeStatus) => void,
   ) {
     this.clock = context.scheduler.clock;
     this.store = new ServerStore(adapter, context, {
       replicas: 0,
       replicaTimeoutMs: 0,
-      onStanding: (line) => onStanding((this.standing = parseStanding(line, this.clock.now()))),
+      onStatus: (line) => onStatus((this.status = parseStatus(line, this.clock.now()))),
     });
     this.ledger = { name: 'ledger', kind: KINDS.lock, key: context.keys.ledger() };
     this.shard = this.store.shardOf(this.ledger);
@@ -59,7 +59,7 @@ export class Voter {
   }
 }
 
-function parseStanding(line: string, time: number): Standing {
+function parseStatus(line: string, time: number): NodeStatus {
   const [identity = '', trustedInMs, horizonMs, token, ageMs] = line.split(' ');
   return {
     identity,

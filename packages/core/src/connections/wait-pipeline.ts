@@ -1,11 +1,11 @@
 import type { Confirmation } from '../adapter.js';
-import type { Line } from './line.js';
+import type { TimedConnection } from './timed-connection.js';
 
 /** How much longer than its WAIT a server may stay silent. */
 const SILENCE_MARGIN_MS = 1000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
-export interface LaneCall {
+export interface ConfirmedCall {
   readonly command: string[];
   readonly replicas: number;
   readonly timeoutMs: number;
@@ -13,7 +13,7 @@ export interface LaneCall {
   readonly asking: boolean;
 }
 
-interface Queued extends LaneCall {
+interface Queued extends ConfirmedCall {
   resolve(confirmation: Confirmation): void;
   reject(error: unknown): void;
 }
@@ -22,17 +22,17 @@ interface Queued extends LaneCall {
  * Confirmed calls to one server, in rounds: all queued scripts, then one WAIT for them. WAIT blocks its
  * connection, so with one for each script a slow replica would cost the last caller every timeout before it.
  */
-export class Lane {
+export class WaitPipeline {
   private queue: Queued[] = [];
-  private line: Line | undefined;
+  private connection: TimedConnection | undefined;
   private busy = false;
 
   constructor(
-    private readonly dial: () => Line,
+    private readonly dial: () => TimedConnection,
     private readonly onDoubt: () => void,
   ) {}
 
-  run(call: LaneCall): Promise<Confirmation> {
+  run(call: ConfirmedCall): Promise<Confirmation> {
     return new Promise((resolve, reject) => {
       this.queue.push({ ...call, resolve, reject });
       if (!this.busy) void this.drain();
@@ -40,7 +40,7 @@ export class Lane {
   }
 
   close(): void {
-    this.line?.close();
+    this.connection?.close();
     for (const call of this.queue.splice(0)) call.reject(new Error('The connection was closed'));
   }
 
@@ -48,13 +48,13 @@ export class Lane {
     this.busy = true;
     while (this.queue.length > 0) {
       try {
-        if (!this.line || this.line.failure) this.line = this.dial();
-        const { line } = this;
-        await line.opened;
-        const trusted = await this.round(line, this.queue.splice(0));
-        if (line.failure) throw line.failure;
+        if (!this.connection || this.connection.failure) this.connection = this.dial();
+        const { connection } = this;
+        await connection.opened;
+        const trusted = await this.round(connection, this.queue.splice(0));
+        if (connection.failure) throw connection.failure;
         // Nothing is in flight between rounds, so a new connection cannot overtake the old one.
-        if (!trusted) line.close();
+        if (!trusted) connection.close();
       } catch (error) {
         this.onDoubt();
         for (const call of this.queue.splice(0)) call.reject(error);
@@ -64,9 +64,9 @@ export class Lane {
   }
 
   /** Settles every call, and resolves to whether the server still behaves as a primary. */
-  private async round(line: Line, calls: Queued[]): Promise<boolean> {
+  private async round(connection: TimedConnection, calls: Queued[]): Promise<boolean> {
     const longestWaitMs = calls.reduce((longest, call) => Math.max(longest, call.timeoutMs), 0);
-    const patienceMs = Math.min(longestWaitMs + SILENCE_MARGIN_MS, LONGEST_TIMER_MS);
+    const silenceMs = Math.min(longestWaitMs + SILENCE_MARGIN_MS, LONGEST_TIMER_MS);
     let trusted = true;
     const distrust = (): void => {
       trusted = false;
@@ -74,17 +74,17 @@ export class Lane {
     };
 
     const sent = calls.map((call) => {
-      if (call.asking) line.send(['ASKING'], patienceMs).catch(() => undefined);
-      return { call, reply: line.send(call.command, patienceMs) };
+      if (call.asking) connection.send(['ASKING'], silenceMs).catch(() => undefined);
+      return { call, reply: connection.send(call.command, silenceMs) };
     });
 
     const waits = new Map<string, Promise<number | Error>>();
-    const waitFor = ({ replicas, timeoutMs }: LaneCall): Promise<number | Error> | 0 => {
+    const waitFor = ({ replicas, timeoutMs }: ConfirmedCall): Promise<number | Error> | 0 => {
       if (replicas === 0) return 0;
       const command = ['WAIT', String(replicas), String(Math.ceil(timeoutMs))];
       const wait =
         waits.get(command.join()) ??
-        line.send(command, patienceMs).then(Number, (error: unknown) => error as Error);
+        connection.send(command, silenceMs).then(Number, (error: unknown) => error as Error);
       waits.set(command.join(), wait);
       return wait;
     };
@@ -97,13 +97,13 @@ export class Lane {
           const acknowledged = await wait;
           if (typeof acknowledged === 'number') {
             if (acknowledged < call.replicas) distrust();
-          } else if (acknowledged === line.failure || isUnfit(acknowledged)) {
+          } else if (acknowledged === connection.failure || isUnfit(acknowledged)) {
             // Not a server without WAIT, which is what a returned error would mean.
             throw acknowledged;
           }
           call.resolve({ reply: text, acknowledged });
         } catch (error) {
-          if (line.failure ?? isUnfit(error as Error)) distrust();
+          if (connection.failure ?? isUnfit(error as Error)) distrust();
           call.reject(error);
         }
       }),

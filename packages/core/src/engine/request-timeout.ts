@@ -5,7 +5,7 @@ import type { Engine } from './engine.js';
 import type { Timer } from '../runtime/scheduler.js';
 
 /** Bounds the wait for one reply: `done` gets a failure once Redis has been silent for too long. */
-export class Question implements Timer {
+export class RequestTimeout implements Timer {
   position = -1;
   constructor(
     private readonly engine: Engine,

@@ -1,6 +1,6 @@
 import type { Clock } from '../../runtime/clock.js';
 import type { Identity } from '../claim.js';
-import type { Standing, Voter } from './voter.js';
+import type { NodeStatus, QuorumNode } from './node.js';
 
 const MIN_INTERVAL_MS = 100;
 
@@ -8,7 +8,7 @@ const MIN_INTERVAL_MS = 100;
  * A node with an empty ledger may have forgotten a hold, so its votes count only once somebody vouches for it,
  * and then only from when every lease that the other nodes know of will have ended.
  */
-export class Census {
+export class Quarantine {
   stopped = false;
   private startedAt = -Infinity;
   private known: (string | undefined)[] = [];
@@ -16,20 +16,17 @@ export class Census {
   private rememberedHorizon = 0;
 
   constructor(
-    private readonly voters: readonly Voter[],
+    private readonly nodes: readonly QuorumNode[],
     private readonly majority: number,
     private readonly identity: Identity,
     private readonly watchdogMs: number,
     private readonly clock: Clock,
   ) {}
 
-  notice(standing: Standing): void {
-    if (!standing.blank) {
-      this.rememberedHorizon = Math.max(this.rememberedHorizon, standing.horizon);
-    } else if (
-      this.clock.now() - this.startedAt > MIN_INTERVAL_MS ||
-      !this.known.includes(standing.identity)
-    ) {
+  notice(status: NodeStatus): void {
+    if (!status.blank) {
+      this.rememberedHorizon = Math.max(this.rememberedHorizon, status.horizon);
+    } else if (this.clock.now() - this.startedAt > MIN_INTERVAL_MS || !this.known.includes(status.identity)) {
       this.start();
     }
   }
@@ -38,30 +35,30 @@ export class Census {
     if (this.stopped) return;
     this.startedAt = this.clock.now();
     // A report can only speak for a node that was already blank when the report was asked for.
-    const known = (this.known = this.voters.map((voter) => voter.standing?.identity));
-    const reports = new Map<Voter, Standing>();
-    for (const voter of this.voters) {
-      if (voter.isDown && voter.shard.backlog > 0) continue;
-      voter.store.ping(voter.ledger, this.identity.nextId(), (reply) => {
-        if (reply.type !== 'ok' || !voter.standing) return;
-        this.review(reports.set(voter, voter.standing), known);
+    const known = (this.known = this.nodes.map((node) => node.status?.identity));
+    const reports = new Map<QuorumNode, NodeStatus>();
+    for (const node of this.nodes) {
+      if (node.isDown && node.shard.backlog > 0) continue;
+      node.store.ping(node.ledger, this.identity.nextId(), (reply) => {
+        if (reply.type !== 'ok' || !node.status) return;
+        this.review(reports.set(node, node.status), known);
       });
     }
   }
 
-  private review(reports: Map<Voter, Standing>, known: (string | undefined)[]): void {
-    const { length } = this.voters;
-    const standings = [...reports.values()];
-    const witnesses = standings.filter((standing) => !standing.blank).length;
+  private review(reports: Map<QuorumNode, NodeStatus>, known: (string | undefined)[]): void {
+    const { length } = this.nodes;
+    const statuses = [...reports.values()];
+    const witnesses = statuses.filter((status) => !status.blank).length;
     const fresh = witnesses === 0 && reports.size === length;
     // Any holder's majority includes one of this many witnesses, or nobody is left to ask.
     const complete = witnesses > length - this.majority || reports.size === length;
     const othersDown =
-      reports.size >= this.majority && this.voters.every((voter) => reports.has(voter) || voter.isDown);
-    const token = Math.max(...standings.map((standing) => standing.token));
+      reports.size >= this.majority && this.nodes.every((node) => reports.has(node) || node.isDown);
+    const token = Math.max(...statuses.map((status) => status.token));
 
-    for (const [voter, { blank, identity, ageMs }] of reports) {
-      const informed = fresh || (complete && known[voter.index] === identity);
+    for (const [node, { blank, identity, ageMs }] of reports) {
+      const informed = fresh || (complete && known[node.index] === identity);
       // A new set with a node down: no witness says that it was ever used, and a lease of the usual length has passed.
       const unused = witnesses === 0 && othersDown && ageMs > this.watchdogMs;
       if (!blank || !(informed || unused)) continue;
@@ -71,7 +68,7 @@ export class Census {
         fresh ? 0 : this.watchdogMs - ageMs,
         0,
       );
-      voter.store.vouch(voter.ledger, identity, Math.ceil(delayMs), token, () => undefined);
+      node.store.vouch(node.ledger, identity, Math.ceil(delayMs), token, () => undefined);
     }
   }
 }

@@ -1,5 +1,4 @@
-import { tagOfSlot } from '../store/keys.js';
-import { hasEmptyTag, slotOf } from '../runtime/slot.js';
+import { hasEmptyTag, slotOf, tagOfSlot } from '../runtime/slot.js';
 
 /** A key in the same slot as `key`, for clients that compute the wrong slot after an empty `{}`. */
 export function routingKey(key: string): string {

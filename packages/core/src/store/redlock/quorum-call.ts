@@ -2,26 +2,26 @@ import type { Timer, Scheduler } from '../../runtime/scheduler.js';
 import { quote } from '../../errors.js';
 import { failed, type Reply } from '../replies.js';
 import type { Done } from '../store.js';
-import type { Voter } from './voter.js';
+import type { QuorumNode } from './node.js';
 
 export interface Quorum {
-  readonly voters: readonly Voter[];
+  readonly nodes: readonly QuorumNode[];
   readonly majority: number;
   /** This many refusals rule a majority out. */
   readonly veto: number;
   readonly scheduler: Scheduler;
 }
 
-/** By voter. Undefined where none has come. */
+/** By node. Undefined where none has come. */
 export type Replies = readonly (Reply | undefined)[];
 
-export interface Motion {
-  /** Returns a stand-in for the reply if it does not ask this voter. */
-  ask(voter: Voter, done: Done): Reply | undefined;
+export interface QuorumCall {
+  /** Returns a stand-in for the reply if it does not ask this node. */
+  ask(node: QuorumNode, done: Done): Reply | undefined;
   /** Returns the outcome once it is certain. With `final`, a majority has answered and no more replies are awaited. */
   decide(replies: Replies, final: boolean): Reply | undefined;
   /** Gets the replies that come after the outcome. */
-  late?(voter: Voter, reply: Reply): void;
+  late?(node: QuorumNode, reply: Reply): void;
 }
 
 export function count(replies: Replies, type: Reply['type']): number {
@@ -31,27 +31,25 @@ export function count(replies: Replies, type: Reply['type']): number {
 }
 
 export function noQuorum(
-  { voters, majority }: Quorum,
-  causeOf: (voter: Voter) => Error | undefined,
+  { nodes, majority }: Quorum,
+  causeOf: (node: QuorumNode) => Error | undefined,
 ): AggregateError {
-  const causes = voters.flatMap((voter) => {
-    const cause = causeOf(voter);
-    return cause
-      ? [new Error(`${voter.store.address}: ${quote(cause.message).slice(1, -1)}`, { cause })]
-      : [];
+  const causes = nodes.flatMap((node) => {
+    const cause = causeOf(node);
+    return cause ? [new Error(`${node.store.address}: ${quote(cause.message).slice(1, -1)}`, { cause })] : [];
   });
   const details = causes.map((cause) => `; ${cause.message}`).join('');
-  return new AggregateError(causes, `no majority, which is ${majority} of ${voters.length} nodes${details}`);
+  return new AggregateError(causes, `no majority, which is ${majority} of ${nodes.length} nodes${details}`);
 }
 
 /** Asks all nodes at once and reports as soon as the outcome is certain, so that a silent minority adds no delay. */
-export function canvass(
+export function askAll(
   quorum: Quorum,
-  motion: Motion,
+  call: QuorumCall,
   done: (outcome: Reply, replies: Replies) => void,
 ): void {
-  const { voters, majority, veto, scheduler } = quorum;
-  const replies = new Array<Reply | undefined>(voters.length);
+  const { nodes, majority, veto, scheduler } = quorum;
+  const replies = new Array<Reply | undefined>(nodes.length);
   let answers = 0;
   let failures = 0;
   let decided = false;
@@ -65,41 +63,41 @@ export function canvass(
 
   const review = (): void => {
     if (failures >= veto) return finish(undecided(quorum, replies));
-    const outcome = motion.decide(replies, false);
+    const outcome = call.decide(replies, false);
     if (outcome) return finish(outcome);
     if (answers + failures < majority) return;
     const delayMs =
-      Math.max(0, ...voters.map((voter) => (replies[voter.index] ? 0 : voter.overdueAt))) -
+      Math.max(0, ...nodes.map((node) => (replies[node.index] ? 0 : node.overdueAt))) -
       quorum.scheduler.clock.now();
     if (delayMs <= 0)
-      return finish((answers >= majority && motion.decide(replies, true)) || undecided(quorum, replies));
+      return finish((answers >= majority && call.decide(replies, true)) || undecided(quorum, replies));
     if (grace) scheduler.set(grace, quorum.scheduler.clock.now() + delayMs);
     else grace = scheduler.after(delayMs, review);
   };
 
-  const record = (voter: Voter, reply: Reply): void => {
-    replies[voter.index] = reply;
+  const record = (node: QuorumNode, reply: Reply): void => {
+    replies[node.index] = reply;
     if (reply.type === 'failed') failures++;
     else answers++;
   };
 
-  for (const voter of voters) {
-    const standIn = motion.ask(voter, (reply) => {
-      if (decided) return motion.late?.(voter, reply);
-      record(voter, reply);
+  for (const node of nodes) {
+    const standIn = call.ask(node, (reply) => {
+      if (decided) return call.late?.(node, reply);
+      record(node, reply);
       review();
     });
-    if (standIn) record(voter, standIn);
+    if (standIn) record(node, standIn);
   }
-  if (answers + failures === voters.length) grace = scheduler.after(0, review);
+  if (answers + failures === nodes.length) grace = scheduler.after(0, review);
 }
 
 function undecided(quorum: Quorum, replies: Replies): Reply {
   const refusals = replies.filter((reply) => reply?.type === 'failed' && reply.permanent).length;
-  const error = noQuorum(quorum, (voter) => {
-    const reply = replies[voter.index];
+  const error = noQuorum(quorum, (node) => {
+    const reply = replies[node.index];
     if (reply) return reply.type === 'failed' ? reply.error : undefined;
-    return voter.overdueAt <= quorum.scheduler.clock.now() ? voter.store.silence(voter.ledger) : undefined;
+    return node.overdueAt <= quorum.scheduler.clock.now() ? node.store.silence(node.ledger) : undefined;
   });
   return failed(error, refusals >= quorum.veto);
 }

@@ -9,7 +9,7 @@ import { usable } from '../runtime/clock.js';
 import type { Engine } from './engine.js';
 import { lost, toLockError, vanished } from './failures.js';
 
-import { Question } from './question.js';
+import { RequestTimeout } from './request-timeout.js';
 import type { Waiter } from './waiter.js';
 import type { Timer } from '../runtime/scheduler.js';
 
@@ -21,12 +21,12 @@ const MAX_RETRY_DELAY_MS = 250;
 export type LossCause = 'gone' | 'closed';
 
 /** A hold that rests on a grant. */
-export interface Tenant extends Link<Tenant> {
+export interface LeaseUser extends Link<LeaseUser> {
   lose(error: LockError, cause?: LossCause): void;
 }
 
 /** One lease in Redis, shared by a hold and its re-entries. It renews itself, and tells them when it is lost. */
-export class Grant implements Timer {
+export class Lease implements Timer {
   position = -1;
   token: number;
   /** Counted from when the request was sent. Nobody else can have the lock before this time. */
@@ -37,7 +37,7 @@ export class Grant implements Timer {
   private keepUntil = 0;
   /** The claim of the present holder, which is not the one that Redis granted once the grant has been passed on. */
   private occupant: Claim;
-  private readonly tenants = new List<Tenant>();
+  private readonly users = new List<LeaseUser>();
 
   private passes: number;
   private renewers = 0;
@@ -71,7 +71,7 @@ export class Grant implements Timer {
   }
 
   get holdCount(): number {
-    return this.tenants.size;
+    return this.users.size;
   }
 
   /** The lock stays taken for `ms` from now, even when released. */
@@ -96,9 +96,9 @@ export class Grant implements Timer {
     this.passes = 0;
   }
 
-  /** `renewMs` is the lease that the tenant needs kept up, or 0. */
-  attach(tenant: Tenant, renewMs: number): void {
-    this.tenants.push(tenant);
+  /** `renewMs` is the lease that the user needs kept up, or 0. */
+  attach(user: LeaseUser, renewMs: number): void {
+    this.users.push(user);
     if (renewMs > 0 && this.renewers++ === 0) this.renewMs = renewMs;
     this.schedule();
   }
@@ -108,9 +108,9 @@ export class Grant implements Timer {
   }
 
   /** `done` gets the outcome of the release, or `ok` at once if the grant lives on. */
-  detach(tenant: Tenant, time: number, done?: Done): void {
-    this.tenants.remove(tenant);
-    if (this.tenants.size > 0) return done?.(OK);
+  detach(user: LeaseUser, time: number, done?: Done): void {
+    this.users.remove(user);
+    if (this.users.size > 0) return done?.(OK);
     if (this.ended || (this.passes > 0 && this.engine.lanes.gateOf(this.claim.target)?.pass(this, time)))
       done?.(OK);
     else this.release(time, done);
@@ -173,7 +173,7 @@ export class Grant implements Timer {
   lose(error: LockError, cause?: LossCause): void {
     if (this.ended) return;
     this.ended = error;
-    for (const tenant of this.tenants.toArray()) tenant.lose(error, cause);
+    for (const user of this.users.toArray()) user.lose(error, cause);
     // Even a lost grant may linger, on a minority of nodes or through a renewal that lands late.
     this.release(this.engine.clock.now());
   }
@@ -247,7 +247,7 @@ export class Grant implements Timer {
       return done?.(OK);
     }
     const { keepMs } = this;
-    const question = new Question(
+    const timeout = new RequestTimeout(
       engine,
       claim.target,
       (reply) => {
@@ -259,7 +259,7 @@ export class Grant implements Timer {
     engine.store.release(
       claim,
       { keepMs, retryUntil: Math.max(this.expiresAt, time + this.renewMs) },
-      question.answer,
+      timeout.answer,
     );
     const reopen = engine.lanes.vacate(this);
   }

@@ -1,5 +1,5 @@
 import { type Busy, type Entry, GONE, type Granted, OK, type Reply, type State } from '../replies.js';
-import { count, type Quorum, type Replies } from './canvass.js';
+import { count, type Quorum, type Replies } from './quorum-call.js';
 
 function ofType<T extends Reply['type']>(replies: Replies, type: T): Extract<Reply, { type: T }>[] {
   return replies.filter((reply): reply is Extract<Reply, { type: T }> => reply?.type === type);
@@ -10,7 +10,7 @@ export interface Unstamped extends Granted {
   readonly unstamped: true;
 }
 
-export function judgeAcquire(
+export function decideAcquire(
   { majority, veto }: Quorum,
   replies: Replies,
   final: boolean,
@@ -51,12 +51,12 @@ function mergeBusy(all: Busy[], majority: number): Busy {
 }
 
 /** For a renewal, a stamp or a release. */
-export function judgeHeld({ majority, veto }: Quorum, replies: Replies): Reply | undefined {
+export function decideHeld({ majority, veto }: Quorum, replies: Replies): Reply | undefined {
   if (count(replies, 'ok') >= majority) return OK;
   return count(replies, 'gone') + count(replies, 'conflict') >= veto ? GONE : undefined;
 }
 
-export function mergeStates({ voters, majority }: Quorum, replies: Replies): Reply | undefined {
+export function mergeStates({ nodes, majority }: Quorum, replies: Replies): Reply | undefined {
   const states = ofType(replies, 'state');
   if (states.length < majority) return ofType(replies, 'conflict')[0];
   const sightings = new Map<string, Entry[]>();
@@ -68,7 +68,7 @@ export function mergeStates({ voters, majority }: Quorum, replies: Replies): Rep
   for (const seen of sightings.values()) {
     // A hold lasts as long as it has a majority; the nodes that did not answer may be part of it.
     seen.sort((first, second) => second.remainingMs - first.remainingMs);
-    const mayHold = seen.length + voters.length - states.length >= majority;
+    const mayHold = seen.length + nodes.length - states.length >= majority;
     (mayHold ? holders : strays).push(seen[Math.min(majority, seen.length) - 1] as Entry);
   }
   const held = new Set(holders.map((holder) => holder.id));

@@ -1,7 +1,7 @@
 import type { Subscriber, SubscriberListener } from '../adapter.js';
-import { CHANNEL_PATIENCE_MS, ChannelLines } from './channel-lines.js';
-import type { Dialer } from './dialer.js';
-import type { Line } from './line.js';
+import { CHANNEL_TIMEOUT_MS, ChannelConnections } from './channel-connections.js';
+import type { Pool } from './pool.js';
+import type { TimedConnection } from './timed-connection.js';
 
 const FIRST_RETRY_MS = 25;
 const LONGEST_RETRY_MS = 1000;
@@ -11,7 +11,7 @@ interface Subscription {
   readonly sharded: boolean;
   wanted: boolean;
   /** Where the server last confirmed it. */
-  line?: Line;
+  connection?: TimedConnection;
   /** Changes to one channel run one at a time: clients lose track when they overlap. */
   turn: Promise<void>;
   readonly callers: { resolve(): void; reject(error: unknown): void }[];
@@ -20,7 +20,7 @@ interface Subscription {
 /** Keeps the wanted channels subscribed, on whichever connections are alive. */
 export class HealingSubscriber implements Subscriber {
   private readonly subscriptions = new Map<string, Subscription>();
-  private readonly lines: ChannelLines;
+  private readonly connections: ChannelConnections;
   private retry: NodeJS.Timeout | undefined;
   private retryMs = FIRST_RETRY_MS;
   /** A lapsed subscription is in force again, and the listener has not been told yet. */
@@ -28,19 +28,19 @@ export class HealingSubscriber implements Subscriber {
   private closed = false;
 
   constructor(
-    private readonly dialer: Dialer,
+    private readonly pool: Pool,
     private readonly listener: SubscriberListener,
   ) {
     const deliver = (channel: string, message: string): void => {
       if (!this.closed) listener.onMessage(channel, message);
     };
-    this.lines = new ChannelLines(dialer, deliver, this.healLater);
+    this.connections = new ChannelConnections(pool, deliver, this.healLater);
   }
 
   /** Stays pending through an outage; rejects if the server refuses or the client is closed. */
   async subscribe(channel: string, sharded: boolean): Promise<void> {
     if (this.closed) throw new Error('The connection was closed');
-    this.dialer.assertUsable();
+    this.pool.assertUsable();
     await Promise.all(
       this.subscriptionsOf(channel, sharded).map(
         (subscription) =>
@@ -65,14 +65,14 @@ export class HealingSubscriber implements Subscriber {
   close(): void {
     this.closed = true;
     clearTimeout(this.retry);
-    this.dialer.onReopen.delete(this.healLater);
-    this.lines.close();
+    this.pool.onReopen.delete(this.healLater);
+    this.connections.close();
     this.rejectCallers(new Error('The connection was closed'));
     this.subscriptions.clear();
   }
 
   private subscriptionsOf(channel: string, alsoSharded: boolean): Subscription[] {
-    return (alsoSharded && this.dialer.driver.cluster ? [false, true] : [false]).map((sharded) => {
+    return (alsoSharded && this.pool.driver.cluster ? [false, true] : [false]).map((sharded) => {
       const id = idOf({ channel, sharded });
       const created = { channel, sharded, wanted: false, turn: Promise.resolve(), callers: [] };
       const subscription = this.subscriptions.get(id) ?? created;
@@ -81,7 +81,7 @@ export class HealingSubscriber implements Subscriber {
     });
   }
 
-  /** Brings the server in line with what is wanted by the time its turn comes. Never rejects. */
+  /** Brings the server in connection with what is wanted by the time its turn comes. Never rejects. */
   private reconcile(subscription: Subscription): Promise<void> {
     const turn = subscription.turn.then(async () => {
       await (subscription.wanted ? this.join(subscription) : this.leave(subscription));
@@ -92,19 +92,19 @@ export class HealingSubscriber implements Subscriber {
 
   private async join(subscription: Subscription): Promise<void> {
     const { channel, sharded, callers } = subscription;
-    let line: Line | undefined;
+    let connection: TimedConnection | undefined;
     try {
       if (!isInForce(subscription)) {
-        line = await (sharded ? this.lines.shardOf(channel) : this.lines.plain());
-        await line.request((connection) => connection.subscribe(channel, sharded), CHANNEL_PATIENCE_MS);
-        if (subscription.line) this.resumed = true;
-        subscription.line = line;
+        connection = await (sharded ? this.connections.shardOf(channel) : this.connections.plain());
+        await connection.request((socket) => socket.subscribe(channel, sharded), CHANNEL_TIMEOUT_MS);
+        if (subscription.connection) this.resumed = true;
+        subscription.connection = connection;
       }
       for (const caller of callers.splice(0)) caller.resolve();
     } catch (error) {
       const { message } = error as Error;
-      if (/^(MOVED|ASK|CLUSTERDOWN|TRYAGAIN|BUSY|LOADING) /.test(message)) line?.break(error);
-      if (!line || line.failure || subscription.line) {
+      if (/^(MOVED|ASK|CLUSTERDOWN|TRYAGAIN|BUSY|LOADING) /.test(message)) connection?.break(error);
+      if (!connection || connection.failure || subscription.connection) {
         this.healLater();
         return;
       }
@@ -118,20 +118,20 @@ export class HealingSubscriber implements Subscriber {
   }
 
   private async leave(subscription: Subscription): Promise<void> {
-    const { channel, sharded, line, callers } = subscription;
-    subscription.line = undefined;
+    const { channel, sharded, connection, callers } = subscription;
+    subscription.connection = undefined;
     // Whoever still waits for the confirmation has since said that it is not needed.
     for (const caller of callers.splice(0)) caller.resolve();
-    await line
-      ?.request((connection) => connection.unsubscribe(channel, sharded), CHANNEL_PATIENCE_MS)
-      .catch(line.break);
+    await connection
+      ?.request((socket) => socket.unsubscribe(channel, sharded), CHANNEL_TIMEOUT_MS)
+      .catch(connection.break);
   }
 
   private readonly healLater = (): void => {
     if (this.closed || this.retry) return;
-    if (this.dialer.driver.isClosed()) {
+    if (this.pool.driver.isClosed()) {
       this.rejectCallers(new Error('The Redis client is closed'));
-      this.dialer.onReopen.add(this.healLater);
+      this.pool.onReopen.add(this.healLater);
       return;
     }
     this.retry = setTimeout(() => void this.heal(), this.retryMs).unref();
@@ -163,6 +163,6 @@ function idOf({ channel, sharded }: Pick<Subscription, 'channel' | 'sharded'>): 
   return (sharded ? 's' : 'p') + channel;
 }
 
-function isInForce({ line }: Subscription): boolean {
-  return line !== undefined && !line.failure;
+function isInForce({ connection }: Subscription): boolean {
+  return connection !== undefined && !connection.failure;
 }

@@ -7,10 +7,10 @@ import type { Claim, Identity, Votes } from '../claim.js';
 import { failed, GONE, OK, type Reply } from '../replies.js';
 import { toError } from '../runner.js';
 import type { Done, Release, Store } from '../store.js';
-import { canvass, count, noQuorum, type Quorum, type Replies } from './canvass.js';
-import { Census } from './census.js';
-import { judgeAcquire, judgeHeld, mergeStates } from './verdicts.js';
-import { type Standing, Voter } from './voter.js';
+import { askAll, count, noQuorum, type Quorum, type Replies } from './quorum-call.js';
+import { Quarantine } from './quarantine.js';
+import { decideAcquire, decideHeld, mergeStates } from './decide.js';
+import { type NodeStatus, QuorumNode } from './node.js';
 
 /** A node this far behind the others is left out of new work until it catches up. */
 const MAX_LAG = 1024;
@@ -21,13 +21,13 @@ const UNTRUSTED = failed(
 const ignore = (): void => undefined;
 
 /** Locks on a majority of independent servers. */
-export class QuorumStore implements Store, Quorum {
-  readonly voters: readonly Voter[];
+export class RedlockStore implements Store, Quorum {
+  readonly nodes: readonly QuorumNode[];
   readonly majority: number;
   readonly veto: number;
   readonly scheduler: Scheduler;
   private readonly identity: Identity;
-  private readonly census: Census;
+  private readonly quarantine: Quarantine;
   private highestToken = 0;
   private proposal = 0;
   private proposedAt = -1;
@@ -35,23 +35,23 @@ export class QuorumStore implements Store, Quorum {
   private firstBallot = '';
   private duplicate: Reply | undefined;
 
-  constructor(nodes: readonly RedisAdapter[], context: StoreContext, watchdogMs: number) {
-    this.voters = nodes.map(
-      (node, index) => new Voter(node, index, context, (standing) => this.notice(standing)),
+  constructor(adapters: readonly RedisAdapter[], context: StoreContext, watchdogMs: number) {
+    this.nodes = adapters.map(
+      (adapter, index) => new QuorumNode(adapter, index, context, (status) => this.notice(status)),
     );
-    this.majority = Math.floor(nodes.length / 2) + 1;
-    this.veto = nodes.length - this.majority + 1;
+    this.majority = Math.floor(adapters.length / 2) + 1;
+    this.veto = adapters.length - this.majority + 1;
     this.scheduler = context.scheduler;
     this.identity = context.identity;
-    this.census = new Census(
-      this.voters,
+    this.quarantine = new Quarantine(
+      this.nodes,
       this.majority,
       context.identity,
       watchdogMs,
       context.scheduler.clock,
     );
     // A fresh set can only be told from a damaged one while all of it answers, so that is not left until first use.
-    this.census.start();
+    this.quarantine.start();
   }
 
   acquire(claim: Claim, reserve: number, done: Done): void {
@@ -60,15 +60,15 @@ export class QuorumStore implements Store, Quorum {
     const ballot = votes.rank === proposal ? this.firstBallot : `${proposal}/${votes.rank}`;
     const { target, id } = claim;
     const queues = claim.intent === 'wait' && target.kind.module === 'lock';
-    const given = new Array<Reply | undefined>(this.voters.length);
+    const given = new Array<Reply | undefined>(this.nodes.length);
     let undone = false;
 
-    const undo = (voter: Voter, reply: Reply | undefined): void => {
+    const undo = (node: QuorumNode, reply: Reply | undefined): void => {
       if (queues && !votes.released) {
         if (reply?.type === 'granted')
-          voter.store.yield(claim, reply.ownersToken || reply.token, ballot, ignore);
-      } else if (votes.asked & voter.bit && reply?.type !== 'busy') {
-        voter.store.release(
+          node.store.yield(claim, reply.ownersToken || reply.token, ballot, ignore);
+      } else if (votes.asked & node.bit && reply?.type !== 'busy') {
+        node.store.release(
           { target, id },
           { keepMs: 0, retryUntil: this.scheduler.clock.now() + claim.leaseMs },
           ignore,
@@ -80,29 +80,29 @@ export class QuorumStore implements Store, Quorum {
         votes.token = outcome.ownersToken || outcome.token;
       } else {
         undone = true;
-        for (const voter of this.voters) undo(voter, given[voter.index]);
+        for (const node of this.nodes) undo(node, given[node.index]);
         // The next attempt takes another id, so that a release which is still on its way cannot undo it.
         if (!queues) claim.id = this.identity.claimId(target, claim.owner);
       }
       done(outcome);
     };
 
-    canvass(
+    askAll(
       this,
       {
-        ask: (voter, answer) => {
-          if (this.isBehind(voter)) return BEHIND;
-          votes.asked |= voter.bit;
+        ask: (node, answer) => {
+          if (this.isBehind(node)) return BEHIND;
+          votes.asked |= node.bit;
           const heard = (reply: Reply): void => {
-            given[voter.index] = reply;
+            given[node.index] = reply;
             // A release that was answered first may have overtaken this grant.
-            if (reply.type === 'granted' && (undone || votes.freed & voter.bit)) undo(voter, reply);
-            answer(reply.type === 'granted' && !voter.standing?.trusted ? UNTRUSTED : reply);
+            if (reply.type === 'granted' && (undone || votes.freed & node.bit)) undo(node, reply);
+            answer(reply.type === 'granted' && !node.status?.trusted ? UNTRUSTED : reply);
           };
-          voter.store.acquire(claim, reserve, heard, ballot);
+          node.store.acquire(claim, reserve, heard, ballot);
           return undefined;
         },
-        decide: (replies, final) => judgeAcquire(this, replies, final),
+        decide: (replies, final) => decideAcquire(this, replies, final),
       },
       (outcome) => {
         if (this.duplicate) conclude(this.duplicate);
@@ -122,25 +122,25 @@ export class QuorumStore implements Store, Quorum {
     const votes = claim.votes as Votes;
     let renewed = false;
     // A hold takes back the nodes that lack it, or it would not survive their restarts one after another.
-    const heal = (voter: Voter, reply: Reply | undefined): void => {
+    const heal = (node: QuorumNode, reply: Reply | undefined): void => {
       if (!renewed || reply !== GONE || votes.released || leaseMs === 0) return;
-      votes.asked |= voter.bit;
+      votes.asked |= node.bit;
       const stamp = (healed: Reply): void => {
-        if (healed.type === 'granted' && votes.token > 0) voter.store.stamp(claim, votes.token, 0, ignore);
+        if (healed.type === 'granted' && votes.token > 0) node.store.stamp(claim, votes.token, 0, ignore);
       };
-      voter.store.acquire({ ...claim, leaseMs, intent: 'heal' }, 0, stamp, `${votes.token}/${votes.rank}`);
+      node.store.acquire({ ...claim, leaseMs, intent: 'heal' }, 0, stamp, `${votes.token}/${votes.rank}`);
     };
-    canvass(
+    askAll(
       this,
       {
-        ask: (voter, answer) =>
-          this.unlessBehind(voter, () => voter.store.renew(claim, leaseMs, retryUntil, answer)),
-        decide: (replies) => judgeHeld(this, replies),
+        ask: (node, answer) =>
+          this.unlessBehind(node, () => node.store.renew(claim, leaseMs, retryUntil, answer)),
+        decide: (replies) => decideHeld(this, replies),
         late: heal,
       },
       (outcome, replies) => {
         renewed = outcome.type === 'ok';
-        for (const voter of this.voters) heal(voter, replies[voter.index]);
+        for (const node of this.nodes) heal(node, replies[node.index]);
         done(outcome);
       },
     );
@@ -148,12 +148,11 @@ export class QuorumStore implements Store, Quorum {
 
   stamp(claim: Claim, token: number, reserve: number, done: Done): void {
     (claim.votes as Votes).token = token;
-    canvass(
+    askAll(
       this,
       {
-        ask: (voter, answer) =>
-          this.unlessBehind(voter, () => voter.store.stamp(claim, token, reserve, answer)),
-        decide: (replies) => judgeHeld(this, replies),
+        ask: (node, answer) => this.unlessBehind(node, () => node.store.stamp(claim, token, reserve, answer)),
+        decide: (replies) => decideHeld(this, replies),
       },
       done,
     );
@@ -161,11 +160,11 @@ export class QuorumStore implements Store, Quorum {
 
   move(from: Pick<Claim, 'id' | 'votes'>, claim: Claim, token: number, retryUntil: number, done: Done): void {
     if (from.votes) from.votes.released = true;
-    const everyNode = this.voters.reduce((bits, { bit }) => bits | bit, 0);
+    const everyNode = this.nodes.reduce((bits, { bit }) => bits | bit, 0);
     claim.votes = { rank: token, asked: everyNode, released: false, freed: 0, token };
-    const ask = (voter: Voter, answer: Done): undefined =>
-      void voter.store.move(from, claim, token, retryUntil, answer);
-    canvass(this, { ask, decide: (replies) => judgeHeld(this, replies) }, done);
+    const ask = (node: QuorumNode, answer: Done): undefined =>
+      void node.store.move(from, claim, token, retryUntil, answer);
+    askAll(this, { ask, decide: (replies) => decideHeld(this, replies) }, done);
   }
 
   release(claim: Pick<Claim, 'target' | 'id' | 'votes'>, release: Release, done: Done): void {
@@ -173,25 +172,24 @@ export class QuorumStore implements Store, Quorum {
     if (votes) votes.released = true;
     const decide = (replies: Replies, final: boolean): Reply | undefined => {
       if (release.forced) return final ? (count(replies, 'ok') > 0 ? OK : GONE) : undefined;
-      return judgeHeld(this, replies) ?? (final ? OK : undefined);
+      return decideHeld(this, replies) ?? (final ? OK : undefined);
     };
-    const ask = (voter: Voter, answer: Done): Reply | undefined => {
-      if (votes && !(votes.asked & voter.bit)) return GONE;
-      voter.store.release(claim, release, (reply) => {
-        if (votes) votes.freed |= voter.bit;
+    const ask = (node: QuorumNode, answer: Done): Reply | undefined => {
+      if (votes && !(votes.asked & node.bit)) return GONE;
+      node.store.release(claim, release, (reply) => {
+        if (votes) votes.freed |= node.bit;
         answer(reply);
       });
       return undefined;
     };
-    canvass(this, { ask, decide }, done);
+    askAll(this, { ask, decide }, done);
   }
 
   inspect(target: Target, retryUntil: number, done: Done): void {
-    canvass(
+    askAll(
       this,
       {
-        ask: (voter, answer) =>
-          this.unlessBehind(voter, () => voter.store.inspect(target, retryUntil, answer)),
+        ask: (node, answer) => this.unlessBehind(node, () => node.store.inspect(target, retryUntil, answer)),
         decide: (replies, final) => (final ? mergeStates(this, replies) : undefined),
       },
       done,
@@ -200,20 +198,20 @@ export class QuorumStore implements Store, Quorum {
 
   /** Every held lock is on a majority, so the keys of any majority include it. */
   async *scan(glob: string): AsyncIterable<string[]> {
-    const causes = new Map<Voter, Error>();
+    const causes = new Map<QuorumNode, Error>();
     const found: string[][] = [];
     let scanned = 0;
     await new Promise<void>((resolve, reject) => {
-      const scanOne = async (voter: Voter): Promise<void> => {
-        for await (const keys of voter.store.scan(glob)) {
+      const scanOne = async (node: QuorumNode): Promise<void> => {
+        for await (const keys of node.store.scan(glob)) {
           if (scanned >= this.majority) return;
           found.push(keys);
         }
         if (++scanned >= this.majority) resolve();
       };
-      for (const voter of this.voters) {
-        scanOne(voter).catch((error: unknown) => {
-          if (causes.set(voter, toError(error)).size >= this.veto)
+      for (const node of this.nodes) {
+        scanOne(node).catch((error: unknown) => {
+          if (causes.set(node, toError(error)).size >= this.veto)
             reject(noQuorum(this, (each) => causes.get(each)));
         });
       }
@@ -222,25 +220,25 @@ export class QuorumStore implements Store, Quorum {
   }
 
   heardAt(): number {
-    const times = this.voters.map((voter) => voter.shard.heardAt).sort((first, second) => second - first);
+    const times = this.nodes.map((node) => node.shard.heardAt).sort((first, second) => second - first);
     return times[this.majority - 1] as number;
   }
 
   silence(): Error {
-    return noQuorum(this, (voter) =>
-      voter.overdueAt <= this.scheduler.clock.now() ? voter.store.silence(voter.ledger) : undefined,
+    return noQuorum(this, (node) =>
+      node.overdueAt <= this.scheduler.clock.now() ? node.store.silence(node.ledger) : undefined,
     );
   }
 
   close(): void {
-    this.census.stopped = true;
-    for (const voter of this.voters) voter.store.close();
+    this.quarantine.stopped = true;
+    for (const node of this.nodes) node.store.close();
   }
 
   /** Where all nodes accept the proposal, the token is known to a majority with no second round. A batch shares one. */
   private propose(reserve: number): number {
     let batches = 0;
-    for (const voter of this.voters) batches += voter.shard.batches;
+    for (const node of this.nodes) batches += node.shard.batches;
     if (reserve > 0 || batches !== this.proposedAt || this.proposal !== this.highestToken) {
       this.proposedAt = batches;
       this.proposal = Math.max(this.highestToken + 1, this.scheduler.runtime.wallNow() * 1000);
@@ -250,27 +248,27 @@ export class QuorumStore implements Store, Quorum {
     return this.proposal;
   }
 
-  private isBehind(voter: Voter): boolean {
-    const { shard } = voter;
+  private isBehind(node: QuorumNode): boolean {
+    const { shard } = node;
     if (shard.backlog <= MAX_LAG) return false;
-    const ahead = this.voters.filter((other) => 2 * other.shard.backlog + MAX_LAG < shard.backlog);
+    const ahead = this.nodes.filter((other) => 2 * other.shard.backlog + MAX_LAG < shard.backlog);
     // Without a majority that keeps up, only a node that has stopped answering altogether is spared.
-    return ahead.length >= this.majority || voter.isDown;
+    return ahead.length >= this.majority || node.isDown;
   }
 
-  private unlessBehind(voter: Voter, ask: () => void): Reply | undefined {
-    if (this.isBehind(voter)) return BEHIND;
+  private unlessBehind(node: QuorumNode, ask: () => void): Reply | undefined {
+    if (this.isBehind(node)) return BEHIND;
     ask();
     return undefined;
   }
 
-  private notice(standing: Standing): void {
-    this.highestToken = Math.max(this.highestToken, standing.token);
-    this.census.notice(standing);
-    const run = standing.identity.slice(0, standing.identity.indexOf('/'));
-    const twins = this.voters.filter((voter) => voter.standing?.identity.startsWith(run));
+  private notice(status: NodeStatus): void {
+    this.highestToken = Math.max(this.highestToken, status.token);
+    this.quarantine.notice(status);
+    const run = status.identity.slice(0, status.identity.indexOf('/'));
+    const twins = this.nodes.filter((node) => node.status?.identity.startsWith(run));
     if (twins.length < 2) return;
-    const addresses = twins.map((voter) => voter.store.address).join(' and ');
+    const addresses = twins.map((node) => node.store.address).join(' and ');
     const problem = `nodes must be independent servers, but ${addresses} are the same server, or copies of one.`;
     this.duplicate ??= failed(new LockConfigError(problem), true);
   }
