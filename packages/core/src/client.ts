@@ -114,10 +114,10 @@ class QuorumClient implements api.RedlockClient {
   }
 
   async adopt<H extends api.UnfencedHold>(ticket: string): Promise<H> {
-    const { hold, terms, subject: names } = await adopt(this.#factory, ticket);
+    const { hold, options, subject: names } = await adopt(this.#factory, ticket);
     const subject = new Reentry(names, hold);
-    assertUsable(this.#factory, subject, hold, terms);
-    return present(this.#factory, subject, hold, terms) as api.UnfencedHold as H;
+    assertUsable(this.#factory, subject, hold, options);
+    return present(this.#factory, subject, hold, options) as api.UnfencedHold as H;
   }
 
   async list(pattern = '*'): Promise<api.LockInfo[]> {

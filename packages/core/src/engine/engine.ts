@@ -87,14 +87,14 @@ export class Engine<S extends Store = Store> implements StoreContext {
     return !this.isClosing || (!this.isClosed && isInCallback?.() === true);
   }
 
-  acquire(target: Target, terms: CallOptions, applicant: Applicant, caller: Caller): Cancellable {
+  acquire(target: Target, options: CallOptions, applicant: Applicant, caller: Caller): Cancellable {
     const { mayHold, holds } = applicant;
-    if (holds ? this.isClosed : !this.admits(terms)) throw closed(target.name);
-    terms.signal?.throwIfAborted();
+    if (holds ? this.isClosed : !this.admits(options)) throw closed(target.name);
+    options.signal?.throwIfAborted();
     const { kind } = target;
-    const claim = this.claim(target, terms, applicant);
-    const lane = this.lanes.open(target, terms.startedAt);
-    const waiter = new Waiter(lane, claim, this.identity.serial, terms, caller);
+    const claim = this.claim(target, options, applicant);
+    const lane = this.lanes.open(target, options.startedAt);
+    const waiter = new Waiter(lane, claim, this.identity.serial, options, caller);
     if (claim.intent === 'wait' && kind.module === 'lock') this.register(waiter);
     lane.add(waiter, kind.gated === true && claim.intent === 'wait' && !mayHold);
     return waiter;
@@ -113,9 +113,9 @@ export class Engine<S extends Store = Store> implements StoreContext {
     });
   }
 
-  /** Moves a hold in Redis to a new claim with no owner, whose lease is that of `terms`, even if that is shorter. */
-  async move(target: Target, from: Pick<Claim, 'id' | 'votes'>, token: number, terms: CallOptions) {
-    const claim = this.claim(target, terms, {});
+  /** Moves a hold in Redis to a new claim with no owner, whose lease is that of `options`, even if that is shorter. */
+  async move(target: Target, from: Pick<Claim, 'id' | 'votes'>, token: number, options: CallOptions) {
+    const claim = this.claim(target, options, {});
     const sentAt = this.clock.now();
     let late = false;
     const reply = await this.ask(target, (done, until) =>
@@ -175,17 +175,17 @@ export class Engine<S extends Store = Store> implements StoreContext {
     return this.closing;
   }
 
-  private claim(target: Target, terms: CallOptions, { owner, mayHold, holds }: Applicant): Claim {
-    const { label } = terms;
+  private claim(target: Target, options: CallOptions, { owner, mayHold, holds }: Applicant): Claim {
+    const { label } = options;
     return {
       target,
       id: this.identity.claimId(target, owner),
       owner,
       label,
-      info: target.kind.module === 'latch' ? '' : this.identity.info(target, terms.permits, label, owner),
+      info: target.kind.module === 'latch' ? '' : this.identity.info(target, options.permits, label, owner),
       // A holder that crashes must not cut minHoldMs short.
-      leaseMs: Math.max(terms.leaseMs, terms.minHoldMs),
-      intent: holds ? 'reenter' : terms.once ? 'try' : 'wait',
+      leaseMs: Math.max(options.leaseMs, options.minHoldMs),
+      intent: holds ? 'reenter' : options.once ? 'try' : 'wait',
       mayHold: mayHold === true,
       votes: undefined,
       abandoned: false,

@@ -43,8 +43,8 @@ export class Gate {
   }
 
   /** A pause spares callers whose wait it would use up, since the lock may well be free. */
-  holdsBack({ claim, terms }: Waiter): boolean {
-    return this.occupant === 'pause' && claim.intent === 'wait' && terms.waitMs > 2 * this.pauseMs;
+  holdsBack({ claim, options }: Waiter): boolean {
+    return this.occupant === 'pause' && claim.intent === 'wait' && options.waitMs > 2 * this.pauseMs;
   }
 
   /** The caller that will contend when `waiter` has left, if the lock has a queue in Redis. */
@@ -109,7 +109,7 @@ export class Gate {
   open(): void {
     const { lane } = this;
     this.occupant = undefined;
-    while (this.queue?.first && !lane.engine.admits(this.queue.first.terms)) this.queue.first.interrupt();
+    while (this.queue?.first && !lane.engine.admits(this.queue.first.options)) this.queue.first.interrupt();
     const successor = (this.occupant = this.queue?.first);
     if (!successor) return lane.disposeIfIdle();
     this.queue?.remove(successor);

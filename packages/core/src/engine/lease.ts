@@ -116,9 +116,9 @@ export class Lease implements Timer {
     else this.release(time, done);
   }
 
-  passTo({ claim, terms }: Waiter, time: number): boolean {
+  passTo({ claim, options }: Waiter, time: number): boolean {
     const fresh = time - this.sentAt < Math.min(PASS_WINDOW_MS, claim.leaseMs / 3) && this.keepUntil === 0;
-    if (!fresh || !terms.renews || claim.leaseMs !== this.claim.leaseMs) return false;
+    if (!fresh || !options.renews || claim.leaseMs !== this.claim.leaseMs) return false;
     this.passes--;
     this.token++;
     this.occupant = claim;

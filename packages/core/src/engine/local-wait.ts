@@ -7,7 +7,7 @@ import type { Timer } from '../runtime/scheduler.js';
 
 export interface LocalWait<T> {
   readonly name: string;
-  readonly terms: CallOptions;
+  readonly options: CallOptions;
   readonly promise: Promise<T>;
   /** Gets a value that arrives after the caller has left. */
   readonly discard?: (value: T) => void;
@@ -18,11 +18,17 @@ export interface LocalWait<T> {
 /** Holds a wait for something in this process to a call's deadline, its signal and the client's closing. */
 export function waitLocally<T>(
   engine: Engine,
-  { name, terms, promise, discard, nested }: LocalWait<T>,
+  { name, options, promise, discard, nested }: LocalWait<T>,
 ): Promise<T | StillBusy> {
   return new Promise((resolve, reject) => {
-    const { signal, waitMs, startedAt } = terms;
-    const limit = new Limit(engine, terms, () => resolve(new StillBusy()), reject, nested ? undefined : name);
+    const { signal, waitMs, startedAt } = options;
+    const limit = new Limit(
+      engine,
+      options,
+      () => resolve(new StillBusy()),
+      reject,
+      nested ? undefined : name,
+    );
     engine.scheduler.set(limit, waitMs > 0 ? startedAt + waitMs : Infinity);
     if (signal) watchSignal(signal, limit);
     if (signal?.aborted) limit.cancel(signal.reason);
@@ -37,12 +43,12 @@ export function waitLocally<T>(
 export async function awaitRedis(
   engine: Engine,
   target: Target,
-  terms: CallOptions,
+  options: CallOptions,
   promise: Promise<void>,
 ): Promise<void> {
   const { name } = target;
-  const bounded = { ...terms, waitMs: terms.waitMs || engine.patienceMs };
-  const outcome = await waitLocally(engine, { name, terms: bounded, promise, nested: true });
+  const bounded = { ...options, waitMs: options.waitMs || engine.patienceMs };
+  const outcome = await waitLocally(engine, { name, options: bounded, promise, nested: true });
   if (outcome instanceof StillBusy) throw unavailable(name, engine.store.silence(target));
 }
 
@@ -52,7 +58,7 @@ class Limit implements Timer, Cancellable {
 
   constructor(
     private readonly engine: Engine,
-    private readonly terms: CallOptions,
+    private readonly options: CallOptions,
     private readonly onDeadline: () => void,
     private readonly reject: (reason: unknown) => void,
     private readonly closableName: string | undefined,
@@ -62,7 +68,7 @@ class Limit implements Timer, Cancellable {
   end(): boolean {
     if (this.ended) return false;
     this.engine.scheduler.clear(this);
-    if (this.terms.signal) unwatchSignal(this.terms.signal, this);
+    if (this.options.signal) unwatchSignal(this.options.signal, this);
     return (this.ended = true);
   }
 
@@ -75,7 +81,7 @@ class Limit implements Timer, Cancellable {
   }
 
   interrupt(): void {
-    if (this.closableName !== undefined && !this.engine.admits(this.terms))
+    if (this.closableName !== undefined && !this.engine.admits(this.options))
       this.cancel(closed(this.closableName));
   }
 }

@@ -53,22 +53,22 @@ export class Waiter implements Timer, Link<Waiter>, Cancellable {
     public claim: Claim,
     /** The number in its claim's id. */
     public serial: number,
-    readonly terms: CallOptions,
+    readonly options: CallOptions,
     caller: Caller,
   ) {
     this.caller = caller;
-    const { waitMs, signal, startedAt } = terms;
+    const { waitMs, signal, startedAt } = options;
     lane.engine.scheduler.set(this, startedAt + (this.hasDeadline ? waitMs : this.patienceMs));
     if (signal) watchSignal(signal, this);
   }
 
   private get hasDeadline(): boolean {
-    return this.terms.waitMs > 0 && this.terms.waitMs < Infinity;
+    return this.options.waitMs > 0 && this.options.waitMs < Infinity;
   }
 
   private get patienceMs(): number {
     const { engine } = this.lane;
-    return this.terms.waitMs === 0 ? engine.patienceMs : engine.watchdogMs;
+    return this.options.waitMs === 0 ? engine.patienceMs : engine.watchdogMs;
   }
 
   /** `polled` says that no message named this waiter. */
@@ -114,7 +114,7 @@ export class Waiter implements Timer, Link<Waiter>, Cancellable {
 
   private take(reply: Granted): void {
     const { lane, claim, sentAt } = this;
-    if (this.lane.engine.clock.recently() >= sentAt + usable(Math.min(claim.leaseMs, this.terms.leaseMs))) {
+    if (this.lane.engine.clock.recently() >= sentAt + usable(Math.min(claim.leaseMs, this.options.leaseMs))) {
       lane.troubled(this, new Error('the lease had run out when its grant arrived'));
       return;
     }
@@ -184,7 +184,7 @@ export class Waiter implements Timer, Link<Waiter>, Cancellable {
 
   interrupt(): void {
     const { engine } = this.lane;
-    if (this.claim.intent === 'reenter' ? engine.isClosed : !engine.admits(this.terms))
+    if (this.claim.intent === 'reenter' ? engine.isClosed : !engine.admits(this.options))
       this.cancel(closed(this.claim.target.name));
   }
 
@@ -235,11 +235,11 @@ export class Waiter implements Timer, Link<Waiter>, Cancellable {
   }
 
   private leave(): Caller | undefined {
-    const { caller, lane, terms } = this;
+    const { caller, lane, options } = this;
     if (!caller) return undefined;
     this.caller = undefined;
     lane.engine.scheduler.clear(this);
-    if (terms.signal) unwatchSignal(terms.signal, this);
+    if (options.signal) unwatchSignal(options.signal, this);
     lane.remove(this);
     return caller;
   }

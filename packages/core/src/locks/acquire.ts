@@ -44,14 +44,14 @@ export function acquireName(
   const { caller } = call;
   return caller.owner || caller.enclosing(target)
     ? acquireAsKnown(services, target, call)
-    : acquireLease(services.engine, target, call.terms, anonymous);
+    : acquireLease(services.engine, target, call.options, anonymous);
 }
 
 /** Asks Redis for a lease of the call's own. `parent` is the caller's hold that it goes under. */
 export function acquireLease(
   engine: Engine,
   target: Target,
-  terms: CallOptions,
+  options: CallOptions,
   applicant: Applicant,
   parent?: Hold,
   ownerId?: string,
@@ -63,10 +63,13 @@ export function acquireLease(
       const anew = parent && !applicant.holds && lease.token !== parent.token;
       if (anew) parent.lease.verify();
       resolve(
-        new Hold(engine, target, lease, terms, anew ? undefined : parent, ownerId).start(terms, lease.sentAt),
+        new Hold(engine, target, lease, options, anew ? undefined : parent, ownerId).start(
+          options,
+          lease.sentAt,
+        ),
       );
     };
-    engine.acquire(target, terms, applicant, { granted, refused: resolve, failed: reject });
+    engine.acquire(target, options, applicant, { granted, refused: resolve, failed: reject });
   });
 }
 
@@ -96,15 +99,15 @@ export function reenterName(services: Services, parent: Hold, call: Call): Promi
 }
 
 /** Puts a call's options in force on a hold whose lease is there already. If it rejects, the hold has ended. */
-export async function begin(engine: Engine, hold: Hold, terms: CallOptions): Promise<Hold> {
+export async function begin(engine: Engine, hold: Hold, options: CallOptions): Promise<Hold> {
   const time = engine.clock.now();
-  const neededMs = Math.max(terms.renews ? 0 : terms.leaseMs, terms.minHoldMs);
+  const neededMs = Math.max(options.renews ? 0 : options.leaseMs, options.minHoldMs);
   try {
-    terms.signal?.throwIfAborted();
+    options.signal?.throwIfAborted();
     if (neededMs > 0 && hold.lease.validUntil < time + usable(neededMs))
-      await awaitRedis(engine, hold.target, terms, hold.extend(neededMs));
+      await awaitRedis(engine, hold.target, options, hold.extend(neededMs));
     hold.assertHeld();
-    return hold.start(terms, time);
+    return hold.start(options, time);
   } catch (error) {
     hold.discard();
     throw error;
@@ -125,7 +128,7 @@ async function acquireAsKnown(services: Services, target: Target, call: Call): P
 
   // Redis lets one owner in any number of times, so its outermost branches take turns here.
   const shared = owner.joinMutex(target);
-  const turn = await takeTurn(services.engine, target, call.terms, shared, false).finally(() =>
+  const turn = await takeTurn(services.engine, target, call.options, shared, false).finally(() =>
     shared.leave(),
   );
   if (turn instanceof StillBusy) return turn;
@@ -141,7 +144,7 @@ async function acquireAsKnown(services: Services, target: Target, call: Call): P
 
 async function carryOut(services: Services, target: Target, call: Call): Promise<Outcome> {
   const { engine, ownership } = services;
-  const { terms, manual, caller } = call;
+  const { options, manual, caller } = call;
   const { owner } = caller;
   const holdings = ownership.holdings(caller, target);
   const placement = { owner, enclosing: holdings.enclosing };
@@ -161,7 +164,7 @@ async function carryOut(services: Services, target: Target, call: Call): Promise
       return place(
         services,
         call,
-        await acquireLease(engine, target, terms, applicant, parent, owner?.id),
+        await acquireLease(engine, target, options, applicant, parent, owner?.id),
         placement,
       );
     }
@@ -178,7 +181,7 @@ async function carryOut(services: Services, target: Target, call: Call): Promise
       return place(
         services,
         call,
-        await acquireLease(engine, target, terms, applicant, undefined, owner?.id),
+        await acquireLease(engine, target, options, applicant, undefined, owner?.id),
         placement,
       );
     }
@@ -209,13 +212,19 @@ async function nestInTurn(
   placement: Placement<Hold>,
 ): Promise<Outcome> {
   const { engine, ownership } = services;
-  const { terms } = call;
+  const { options } = call;
   parent.assertHeld();
   // Taken before the wait, so that the lock outlasts the parent if this branch does.
-  const waiting = new Hold(engine, target, parent.lease, terms, parent, placement.owner?.id);
+  const waiting = new Hold(engine, target, parent.lease, options, parent, placement.owner?.id);
   let outcome: Outcome | undefined;
   try {
-    const turn = await takeTurn(engine, target, terms, ownership.mutexOf(among.ended ? parent : among), true);
+    const turn = await takeTurn(
+      engine,
+      target,
+      options,
+      ownership.mutexOf(among.ended ? parent : among),
+      true,
+    );
     if (turn instanceof StillBusy) return turn;
     return (outcome = await placeInTurn(services, call, placement, turn, () =>
       enter(engine, target, call, parent, placement, waiting),
@@ -229,7 +238,7 @@ async function nestInTurn(
 async function enter(
   engine: Engine,
   target: Target,
-  { terms, manual }: Call,
+  { options, manual }: Call,
   parent: Hold,
   { owner, enclosing }: Placement<Hold>,
   waiting?: Hold,
@@ -238,24 +247,34 @@ async function enter(
   if (owner?.portable && !isInsideCallback && parent.lease.owner === owner.id) {
     if (target.kind.module !== 'simple') {
       parent.lease.revealOwner();
-      return acquireLease(engine, target, terms, { owner: owner.id, mayHold: true }, parent);
+      return acquireLease(engine, target, options, { owner: owner.id, mayHold: true }, parent);
     }
-    await awaitRedis(engine, target, terms, parent.verify());
-    if (!(waiting ?? parent).isHeld()) return acquireLease(engine, target, terms, { owner: owner.id });
+    await awaitRedis(engine, target, options, parent.verify());
+    if (!(waiting ?? parent).isHeld()) return acquireLease(engine, target, options, { owner: owner.id });
   }
-  return begin(engine, waiting ?? new Hold(engine, target, parent.lease, terms, parent, owner?.id), terms);
+  return begin(
+    engine,
+    waiting ?? new Hold(engine, target, parent.lease, options, parent, owner?.id),
+    options,
+  );
 }
 
 function takeTurn(
   engine: Engine,
   { name }: Target,
-  terms: CallOptions,
+  options: CallOptions,
   mutex: BranchMutex,
   nested: boolean,
 ): Promise<BranchMutex | StillBusy> {
   if (!mutex.isTaken) return mutex.take();
-  if (terms.once) return Promise.resolve(new StillBusy());
-  return waitLocally(engine, { name, terms, promise: mutex.take(), nested, discard: (turn) => turn.leave() });
+  if (options.once) return Promise.resolve(new StillBusy());
+  return waitLocally(engine, {
+    name,
+    options,
+    promise: mutex.take(),
+    nested,
+    discard: (turn) => turn.leave(),
+  });
 }
 
 /** Gives `mutex` to the hold that `acquire` makes, or leaves it if it makes none. */

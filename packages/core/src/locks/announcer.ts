@@ -56,9 +56,9 @@ export class Announcer implements HoldObserver {
     if (ending) this.#events.emit.released?.({ ...ending, error });
   }
 
-  lost(error: LockError, handedOver: boolean): void {
+  lost(error: LockError, leftToJob: boolean): void {
     this.#controller?.abort(error);
-    if (handedOver) return this.released(undefined);
+    if (leftToJob) return this.released(undefined);
     const ending = this.#ending();
     if (ending) this.#events.emit.lost?.({ ...ending, error });
   }

@@ -17,7 +17,7 @@ export interface Services {
 
 /** One `withLock`, `lock()` or `tryLock()`. */
 export interface Call {
-  readonly terms: CallOptions;
+  readonly options: CallOptions;
   /** It is a `lock()` or `tryLock()`, whose user unlocks by hand. */
   readonly manual: boolean;
   readonly caller: Caller<Hold>;

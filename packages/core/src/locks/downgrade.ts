@@ -14,7 +14,7 @@ export async function downgrade(engine: Engine, hold: Hold, label: string | unde
     Math.ceil(writing.expiresAt - engine.clock.now()),
     hold.renews ? engine.watchdogMs : 0,
   );
-  const terms = toCallOptions(engine, { leaseMs, label }, 0, engine.watchdogMs);
+  const options = toCallOptions(engine, { leaseMs, label }, 0, engine.watchdogMs);
   await new Promise((resolve, reject: (error: unknown) => void) => {
     const granted = (grant: Lease | undefined): void => {
       const reading = grant as Lease;
@@ -28,7 +28,7 @@ export async function downgrade(engine: Engine, hold: Hold, label: string | unde
     const target = { ...hold.target, kind: KINDS.read };
     engine.acquire(
       target,
-      terms,
+      options,
       { owner: writing.owner, holds: true },
       { granted, refused: resolve, failed },
     );

@@ -52,13 +52,13 @@ class Handle implements api.Hold {
     this.#hold.assertHeld();
   }
 
-  reenter<T>(fn: (hold: this) => T | PromiseLike<T>, options?: api.LockOptions): Promise<T> {
+  reenter<T>(fn: (hold: this) => T | PromiseLike<T>, given?: api.LockOptions): Promise<T> {
     const subject = new Reentry(this.#subject, this.#hold);
-    return runLocked(this.#services, subject, undefined, present, fn as (hold: Handle) => T, options);
+    return runLocked(this.#services, subject, undefined, present, fn as (hold: Handle) => T, given);
   }
 
-  transfer(options: api.TransferOptions): Promise<string> {
-    return transfer(this.#services, this.#subject, this.#hold, this.#announcer.label, options);
+  transfer(given: api.TransferOptions): Promise<string> {
+    return transfer(this.#services, this.#subject, this.#hold, this.#announcer.label, given);
   }
 
   unlock(): Promise<void> {
@@ -118,12 +118,12 @@ export function present(
   services: Services,
   subject: Subject,
   hold: Hold,
-  terms: CallOptions,
+  options: CallOptions,
   guard?: UnlockGuard,
 ): Handle {
-  const announcer = new Announcer(services.engine, subject, hold, terms.label);
+  const announcer = new Announcer(services.engine, subject, hold, options.label);
   const Class = subject.kind === 'write' ? WriteHandle : subject.kind === 'multi' ? MultiHandle : Handle;
   const handle = new Class(services, subject, hold, announcer, guard);
-  announcer.acquired(handle, terms.startedAt);
+  announcer.acquired(handle, options.startedAt);
   return handle;
 }

@@ -15,8 +15,8 @@ export type Released = (error: LockError | undefined) => void;
 export interface HoldObserver {
   /** `error` is set if Redis did not confirm. */
   released(error: LockError | undefined): void;
-  /** `handedOver` says that this is the expected end of a hold that was left to another process. */
-  lost(error: LockError, handedOver: boolean): void;
+  /** `leftToJob` says that this is the expected end of a hold that was left to another process. */
+  lost(error: LockError, leftToJob: boolean): void;
   /** The user has asked for its signal. */
   readonly isWatched: boolean;
 }
@@ -52,7 +52,7 @@ export class Hold implements Held, Timer, LeaseUser {
   #limits = NO_LIMITS;
   #unlocked = false;
   #loss: LockError | undefined = undefined;
-  #handedOver = false;
+  #leftToJob = false;
   #endListeners: (() => void)[] | undefined = undefined;
   #observer: HoldObserver | undefined = undefined;
 
@@ -60,7 +60,7 @@ export class Hold implements Held, Timer, LeaseUser {
     engine: Engine,
     target: Target,
     lease: Lease,
-    terms: CallOptions,
+    options: CallOptions,
     parent?: Hold,
     ownerId?: string,
   ) {
@@ -69,14 +69,14 @@ export class Hold implements Held, Timer, LeaseUser {
     this.#lease = lease;
     this.#parent = parent as this | undefined;
     this.#ownerId = ownerId ?? parent?.ownerId ?? lease.owner;
-    this.#renews = terms.renews;
+    this.#renews = options.renews;
     this.token = parent?.token ?? lease.token;
     this.reentered = parent !== undefined;
-    this.permits = terms.permits;
+    this.permits = options.permits;
     if (parent) parent.#reentries++;
     // A hung re-entry would otherwise keep the lock that maxHoldMs is there to free.
     if (parent && parent.#limits.deadline < Infinity) this.#limit({ deadline: parent.#limits.deadline });
-    lease.attach(this, terms.renews ? terms.leaseMs : 0);
+    lease.attach(this, options.renews ? options.leaseMs : 0);
   }
 
   /** Makes `holds` end together. If one has been lost already, they all are. */
@@ -176,8 +176,8 @@ export class Hold implements Held, Timer, LeaseUser {
   }
 
   /** Starts the clocks of the call's options. A fixed lease counts from `leasedAt`. */
-  start(terms: CallOptions, leasedAt: number): this {
-    const { renews, leaseMs, maxHoldMs, minHoldMs } = terms;
+  start(options: CallOptions, leasedAt: number): this {
+    const { renews, leaseMs, maxHoldMs, minHoldMs } = options;
     if (!renews) {
       this.#stopRenewing();
       this.#limit({ leaseEnd: leasedAt + usable(leaseMs) });
@@ -198,8 +198,8 @@ export class Hold implements Held, Timer, LeaseUser {
   }
 
   /** Another process may end it from now on, and it outlasts this client. */
-  handOver(): void {
-    this.#handedOver = true;
+  leaveToJob(): void {
+    this.#leftToJob = true;
   }
 
   async extend(ms: number): Promise<void> {
@@ -282,16 +282,16 @@ export class Hold implements Held, Timer, LeaseUser {
   lose(error: LockError, cause?: LossCause): void {
     if (this.ended) return;
     const holds = this.members.filter((hold) => !hold.ended);
-    const handedOver = this.#handedOver && (cause === 'closed' || (cause === 'gone' && !this.isGuard));
+    const leftToJob = this.#leftToJob && (cause === 'closed' || (cause === 'gone' && !this.isGuard));
     // The user is told before any name is released.
     for (const hold of holds) hold.#loss = error;
     for (const hold of holds) {
-      hold.#observer?.lost(error, handedOver);
+      hold.#observer?.lost(error, leftToJob);
       hold.#observer = undefined;
     }
     for (const hold of holds) {
       // The job that is unlocking a multi-lock's names needs to find them all.
-      if (handedOver && (cause === 'closed' || !hold.isGuard)) hold.#lease.abandon();
+      if (leftToJob && (cause === 'closed' || !hold.isGuard)) hold.#lease.abandon();
       hold.#end();
     }
   }

@@ -57,7 +57,7 @@ export async function inspectLock(engine: Engine, target: Target): Promise<LockI
     })),
     ...(local
       ?.toArray(MAX_WAITERS)
-      .map(({ claim, terms }) => describeLocal(engine, claim, terms.startedAt)) ?? []),
+      .map(({ claim, options }) => describeLocal(engine, claim, options.startedAt)) ?? []),
   ];
   const info = {
     name: target.name,
@@ -162,11 +162,11 @@ async function scanNames(engine: Engine, pattern: string): Promise<string[]> {
   const pages = engine.store.scan(engine.keys.glob(pattern))[Symbol.asyncIterator]();
   const anywhere = targetOf(engine, pattern);
   for (;;) {
-    const terms = toCallOptions(engine, undefined, engine.watchdogMs, engine.watchdogMs);
+    const options = toCallOptions(engine, undefined, engine.watchdogMs, engine.watchdogMs);
     const promise = pages
       .next()
       .catch((error: unknown) => Promise.reject(unavailable(undefined, toError(error))));
-    const page = await waitLocally(engine, { name: pattern, terms, promise, nested: true });
+    const page = await waitLocally(engine, { name: pattern, options, promise, nested: true });
     if (!('value' in page)) throw unavailable(undefined, engine.store.silence(anywhere));
     if (page.done) return [...names].sort();
     for (const key of page.value) {

@@ -29,9 +29,9 @@ export class Latch implements CountDownLatch {
     };
   }
 
-  async trySetCount(count: number, options: { ttlMs?: number } = {}): Promise<boolean> {
+  async trySetCount(count: number, given: { ttlMs?: number } = {}): Promise<boolean> {
     const checked = parse(schemas.count, count, 'The count', this.name);
-    const { ttlMs } = parse(schemas.latch, options, 'The options', this.name);
+    const { ttlMs } = parse(schemas.latch, given, 'The options', this.name);
     const { store, identity } = this.#engine;
     return (
       (await this.#value((done, until) =>
@@ -49,11 +49,11 @@ export class Latch implements CountDownLatch {
     return this.#value((done, until) => this.#engine.store.latchCount(this.#target, until, done));
   }
 
-  async wait(options: WaitOptions = {}): Promise<void> {
+  async wait(given: WaitOptions = {}): Promise<void> {
     const engine = this.#engine;
-    const terms = toCallOptions(
+    const options = toCallOptions(
       engine,
-      parse(schemas.wait, options, 'The options', this.name),
+      parse(schemas.wait, given, 'The options', this.name),
       Infinity,
       engine.watchdogMs,
       this.#ownership.callbackAround(),
@@ -61,12 +61,12 @@ export class Latch implements CountDownLatch {
     await new Promise((granted, failed) => {
       const refused = (): void => {
         failed(
-          new LockTimeoutError(`the latch had not reached zero after ${terms.waitMs} ms. Wait longer.`, {
+          new LockTimeoutError(`the latch had not reached zero after ${options.waitMs} ms. Wait longer.`, {
             lockName: this.name,
           }),
         );
       };
-      engine.acquire(this.#target, terms, {}, { granted, refused, failed });
+      engine.acquire(this.#target, options, {}, { granted, refused, failed });
     });
   }
 

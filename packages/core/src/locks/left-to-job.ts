@@ -9,7 +9,7 @@ const LAST_CHECK_MS = 100;
  * A `lock()` with an `owner` string and a fixed lease is left to a job, which unlocks it from another process. Asking
  * Redis at growing intervals, and once more just before the lease ends, tells that from a lease that ran out.
  */
-export function watchHandedOver({ scheduler, clock }: Engine, hold: Hold): void {
+export function leaveToJob({ scheduler, clock }: Engine, hold: Hold): void {
   const startedAt = clock.now();
   let timer: Timer | undefined;
   const schedule = (): void => {
@@ -21,7 +21,7 @@ export function watchHandedOver({ scheduler, clock }: Engine, hold: Hold): void 
     hold.lease.verify();
     schedule();
   };
-  for (const member of hold.members) member.handOver();
+  for (const member of hold.members) member.leaveToJob();
   hold.onEnd(() => timer && scheduler.clear(timer));
   schedule();
 }

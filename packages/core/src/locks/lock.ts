@@ -8,7 +8,7 @@ import type { Caller } from '../ownership/caller.js';
 import type { Attribution } from '../ownership/open-attempts.js';
 import type { Owner } from '../ownership/owner.js';
 import type { Services, Subject } from './call.js';
-import { watchHandedOver } from './left-to-job.js';
+import { leaveToJob } from './left-to-job.js';
 import { present } from './handle.js';
 import type { Hold } from './hold.js';
 import { countElsewhere, forceUnlock, holdersOf, inspectLocks, unlockElsewhere } from './inspect.js';
@@ -32,23 +32,16 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
     this.#guard = guard;
   }
 
-  withLock<T>(fn: (hold: H) => T | PromiseLike<T>, options?: api.LockOptions): Promise<T> {
-    return runLocked(
-      this.#services,
-      this.#subject,
-      this.#owner,
-      present,
-      fn as (hold: unknown) => T,
-      options,
-    );
+  withLock<T>(fn: (hold: H) => T | PromiseLike<T>, given?: api.LockOptions): Promise<T> {
+    return runLocked(this.#services, this.#subject, this.#owner, present, fn as (hold: unknown) => T, given);
   }
 
-  lock(options?: api.LockOptions): Promise<H> {
-    return this.#take(options, Infinity) as Promise<H>;
+  lock(given?: api.LockOptions): Promise<H> {
+    return this.#take(given, Infinity) as Promise<H>;
   }
 
-  tryLock(options?: api.LockOptions): Promise<H | null> {
-    return this.#take(options, 0);
+  tryLock(given?: api.LockOptions): Promise<H | null> {
+    return this.#take(given, 0);
   }
 
   async unlock(): Promise<void> {
@@ -130,40 +123,40 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
   }
 
   /** The attempt is settled here, where the functions that await this one are on the async stack. */
-  async #take(options: api.LockOptions | undefined, defaultWaitMs: number): Promise<H | null> {
+  async #take(given: api.LockOptions | undefined, defaultWaitMs: number): Promise<H | null> {
     const services = this.#services;
     const subject = this.#subject;
     const attempt = this.#owner
       ? undefined
       : services.ownership.beginAttempt(subject.targets, this.#unlockGuard);
-    let terms: CallOptions | undefined;
+    let options: CallOptions | undefined;
     let hold: Hold | undefined;
     let refusal: StillBusy;
     try {
-      terms = callOptionsOf(services, subject, options, defaultWaitMs);
+      options = callOptionsOf(services, subject, given, defaultWaitMs);
       const caller = services.ownership.identify(subject.targets, this.#owner);
       const ownHold = this.#kind.shared ? undefined : attempt?.outer?.hold;
-      const warning = !terms.once && ownHold && warnOfSecondLock(services, this.name, ownHold);
-      const acquiring = acquire(services, subject, terms, true, caller);
+      const warning = !options.once && ownHold && warnOfSecondLock(services, this.name, ownHold);
+      const acquiring = acquire(services, subject, options, true, caller);
       const outcome = await (warning
         ? acquiring.finally(() => services.engine.scheduler.clear(warning))
         : acquiring);
       if (!(outcome instanceof StillBusy)) {
-        assertUsable(services, subject, outcome, terms);
+        assertUsable(services, subject, outcome, options);
         hold = outcome;
-        if (!attempt && !terms.renews) watchHandedOver(services.engine, hold);
-        const handle: api.UnfencedHold = present(services, subject, hold, terms, this.#guard);
+        if (!attempt && !options.renews) leaveToJob(services.engine, hold);
+        const handle: api.UnfencedHold = present(services, subject, hold, options, this.#guard);
         if (this.#kind.shared) this.#guard?.presented(hold, handle);
         return handle as H;
       }
       refusal = ownHold?.isHeld() ? outcome.withAdvice(SECOND_LOCK) : outcome;
     } catch (error) {
-      throw terms ? reportFailure(services, subject, terms, error) : error;
+      throw options ? reportFailure(services, subject, options, error) : error;
     } finally {
       if (attempt) services.ownership.settleAttempt(attempt, hold);
     }
-    reportBusy(services, subject, terms);
-    if (defaultWaitMs > 0) throw timeoutError(this.name, terms, refusal);
+    reportBusy(services, subject, options);
+    if (defaultWaitMs > 0) throw timeoutError(this.name, options, refusal);
     return null;
   }
 

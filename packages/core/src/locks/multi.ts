@@ -32,8 +32,8 @@ export class SeveralNames implements Subject {
     const holds = await new AcquireAll(services, this.targets, call).run();
     if (holds instanceof StillBusy) return holds;
     Hold.tie(holds);
-    if (hasLimits(call.terms))
-      await Promise.all(holds.map((hold) => begin(services.engine, hold, call.terms)));
+    if (hasLimits(call.options))
+      await Promise.all(holds.map((hold) => begin(services.engine, hold, call.options)));
     return holds[this.#lead] as Hold;
   }
 }
@@ -51,7 +51,7 @@ interface BusyName {
  */
 class AcquireAll {
   private readonly holds: (Hold | undefined)[] = [];
-  private terms: CallOptions;
+  private options: CallOptions;
   private readonly applicant: Applicant;
   private busy: BusyName | undefined;
 
@@ -60,9 +60,11 @@ class AcquireAll {
     private readonly targets: readonly Target[],
     private readonly call: Call,
   ) {
-    const { terms } = call;
+    const { options } = call;
     // The call's own lease and limits start once all names are held.
-    this.terms = hasLimits(terms) ? { ...terms, renews: true, maxHoldMs: Infinity, minHoldMs: 0 } : terms;
+    this.options = hasLimits(options)
+      ? { ...options, renews: true, maxHoldMs: Infinity, minHoldMs: 0 }
+      : options;
     this.applicant = { owner: services.engine.identity.nextId() };
   }
 
@@ -74,9 +76,9 @@ class AcquireAll {
         const index = this.holds[0] ? (this.busy?.index ?? 0) : 0;
         if (this.holds.some((hold) => hold?.loss)) this.lengthenLease();
         this.releaseAll();
-        if (this.terms.once || this.isOverdue()) return this.busy?.refusal ?? new StillBusy();
+        if (this.options.once || this.isOverdue()) return this.busy?.refusal ?? new StillBusy();
         if (index > 0) {
-          if (!(await this.take(index, this.terms))) return (this.busy as BusyName).refusal;
+          if (!(await this.take(index, this.options))) return (this.busy as BusyName).refusal;
           await this.tryAll();
           if (this.isComplete()) break;
           this.releaseAll();
@@ -84,7 +86,7 @@ class AcquireAll {
         // Where one trip through a queue takes seconds, doubling alone would take many rounds to get there.
         patienceMs = Math.max(
           patienceMs,
-          Math.min(this.services.engine.clock.now() - this.terms.startedAt, MAX_LEAP_MS),
+          Math.min(this.services.engine.clock.now() - this.options.startedAt, MAX_LEAP_MS),
         );
         await this.takeInOrder(patienceMs * (1 + this.services.engine.runtime.random()));
       }
@@ -106,26 +108,26 @@ class AcquireAll {
 
   /** A short fixed lease may be too short to keep up while waiting for the other names. */
   private lengthenLease(): void {
-    const { leaseMs } = this.terms;
-    this.terms = {
-      ...this.terms,
+    const { leaseMs } = this.options;
+    this.options = {
+      ...this.options,
       leaseMs: Math.max(leaseMs, Math.min(8 * leaseMs, this.services.engine.watchdogMs)),
     };
   }
 
   private isOverdue(): boolean {
-    return this.services.engine.clock.now() >= this.terms.startedAt + this.terms.waitMs;
+    return this.services.engine.clock.now() >= this.options.startedAt + this.options.waitMs;
   }
 
   private releaseAll(): void {
     for (const hold of this.holds.splice(0)) hold?.discard();
   }
 
-  private take(index: number, terms: CallOptions, failed?: (error: unknown) => false): Promise<boolean> {
+  private take(index: number, options: CallOptions, failed?: (error: unknown) => false): Promise<boolean> {
     return acquireName(
       this.services,
       this.targets[index] as Target,
-      { ...this.call, terms },
+      { ...this.call, options },
       this.applicant,
     ).then((outcome) => {
       if (outcome instanceof StillBusy) this.busy = { index, refusal: outcome };
@@ -135,7 +137,7 @@ class AcquireAll {
   }
 
   private async tryAll(): Promise<void> {
-    const once = { ...this.terms, once: true };
+    const once = { ...this.options, once: true };
     const errors: unknown[] = [];
     const failed = (error: unknown): false => {
       errors.push(error);
@@ -151,15 +153,16 @@ class AcquireAll {
 
   /** Stops at the first name that stays busy. */
   private async takeInOrder(patienceMs: number): Promise<void> {
-    const { terms } = this;
+    const { options } = this;
     for (const index of this.targets.keys()) {
       const startedAt = this.services.engine.clock.now();
-      const limited = index > 0 && startedAt + patienceMs < terms.startedAt + terms.waitMs;
+      const limited = index > 0 && startedAt + patienceMs < options.startedAt + options.waitMs;
       try {
-        if (!(await this.take(index, limited ? { ...terms, startedAt, waitMs: patienceMs } : terms))) return;
+        if (!(await this.take(index, limited ? { ...options, startedAt, waitMs: patienceMs } : options)))
+          return;
       } catch (error) {
         if (!limited || !(error instanceof LockUnavailableError)) throw error;
-        // The wait that follows rides the outage out on the call's own terms.
+        // The wait that follows rides the outage out on the call's own options.
         this.busy = { index, refusal: new StillBusy() };
         return;
       }

@@ -12,20 +12,20 @@ import type { Hold } from './hold.js';
 import { acquireInDoubt, timeoutError } from './self-wait.js';
 
 /** Makes the object that the user gets for a hold. */
-export type Present<T> = (services: Services, subject: Subject, hold: Hold, terms: CallOptions) => T;
+export type Present<T> = (services: Services, subject: Subject, hold: Hold, options: CallOptions) => T;
 
 export function callOptionsOf(
   { engine, ownership }: Services,
   { name, kind, targets }: Subject,
-  options: SemaphoreLockOptions | undefined,
+  given: SemaphoreLockOptions | undefined,
   waitMs: number,
 ): CallOptions {
   const schema = kind === 'semaphore' ? schemas.permitsCall : schemas.call;
-  const checked = options === undefined ? undefined : parse(schema, options, 'The options', name);
-  const terms = toCallOptions(engine, checked, waitMs, engine.watchdogMs, ownership.callbackAround());
+  const checked = given === undefined ? undefined : parse(schema, given, 'The options', name);
+  const options = toCallOptions(engine, checked, waitMs, engine.watchdogMs, ownership.callbackAround());
   const limit = targets[0]?.limit ?? 1;
-  if (terms.permits <= limit) return terms;
-  throw new LockConfigError(`permits is ${terms.permits}, but the semaphore has only ${limit}.`, {
+  if (options.permits <= limit) return options;
+  throw new LockConfigError(`permits is ${options.permits}, but the semaphore has only ${limit}.`, {
     lockName: name,
   });
 }
@@ -34,43 +34,43 @@ export function callOptionsOf(
 export function acquire(
   services: Services,
   subject: Subject,
-  terms: CallOptions,
+  options: CallOptions,
   manual: boolean,
   caller: Caller<Hold> | Promise<Caller<Hold>>,
 ): Promise<Outcome> {
-  if (!(caller instanceof Promise)) return subject.acquire(services, { terms, manual, caller });
+  if (!(caller instanceof Promise)) return subject.acquire(services, { options, manual, caller });
   return caller.then(async (known) => {
-    const call = { terms, manual, caller: known };
+    const call = { options, manual, caller: known };
     if (!known.isInDoubt(subject.waitsFor)) return subject.acquire(services, call);
     const outcome = await acquireInDoubt(services, subject, call);
     return (
       outcome ??
-      acquire(services, subject, terms, manual, services.ownership.identify(subject.targets, undefined))
+      acquire(services, subject, options, manual, services.ownership.identify(subject.targets, undefined))
     );
   });
 }
 
 /** Throws unless the hold can be given to its user. */
-export function assertUsable({ engine }: Services, subject: Subject, hold: Hold, terms: CallOptions): void {
+export function assertUsable({ engine }: Services, subject: Subject, hold: Hold, options: CallOptions): void {
   // The process may have paused, or the client closed, between the grant and this continuation.
-  if (!hold.reentered && !engine.admits(terms)) {
+  if (!hold.reentered && !engine.admits(options)) {
     hold.discard();
     throw closed(subject.name);
   }
   if (hold.remainingMs() === 0) hold.assertHeld();
 }
 
-export function reportBusy({ engine }: Services, subject: Subject, terms: CallOptions): void {
-  engine.events.emit.timedOut?.(describe(engine, subject, terms));
+export function reportBusy({ engine }: Services, subject: Subject, options: CallOptions): void {
+  engine.events.emit.timedOut?.(describe(engine, subject, options));
 }
 
 export function reportFailure(
   { engine }: Services,
   subject: Subject,
-  terms: CallOptions,
+  options: CallOptions,
   error: unknown,
 ): unknown {
-  engine.events.emit.failed?.({ ...describe(engine, subject, terms), error });
+  engine.events.emit.failed?.({ ...describe(engine, subject, options), error });
   return error;
 }
 
@@ -81,21 +81,21 @@ export function runLocked<H, T>(
   owner: Owner<Hold> | undefined,
   present: Present<H>,
   fn: (hold: H) => T | PromiseLike<T>,
-  options: SemaphoreLockOptions | undefined,
+  given: SemaphoreLockOptions | undefined,
 ): Promise<T> {
   return new Promise((resolve, reject: (error: unknown) => void) => {
     checkFunction(fn, 'The callback', subject.name);
     const { engine, ownership } = services;
-    const terms = callOptionsOf(services, subject, options, Infinity);
-    const fail = (error: unknown): void => reject(reportFailure(services, subject, terms, error));
+    const options = callOptionsOf(services, subject, given, Infinity);
+    const fail = (error: unknown): void => reject(reportFailure(services, subject, options, error));
 
     const enter = (hold: Outcome): void => {
       if (hold instanceof StillBusy) {
-        reportBusy(services, subject, terms);
-        return reject(timeoutError(subject.name, terms, hold));
+        reportBusy(services, subject, options);
+        return reject(timeoutError(subject.name, options, hold));
       }
       try {
-        assertUsable(services, subject, hold, terms);
+        assertUsable(services, subject, hold, options);
       } catch (error) {
         return fail(error);
       }
@@ -108,11 +108,11 @@ export function runLocked<H, T>(
           engine.callbacks.end();
         });
       engine.callbacks.begin();
-      ownership.runCallback(hold, fn, present(services, subject, hold, terms), leave, resolve);
+      ownership.runCallback(hold, fn, present(services, subject, hold, options), leave, resolve);
     };
 
     const caller = ownership.identify(subject.targets, owner);
-    const entered = acquire(services, subject, terms, false, caller).then(enter, fail);
+    const entered = acquire(services, subject, options, false, caller).then(enter, fail);
     if (caller instanceof Promise) continueTrace(entered, resolve);
   });
 }

@@ -30,11 +30,11 @@ export function acquireInDoubt(
   call: Call,
 ): Promise<Outcome | undefined> {
   const { scheduler, watchdogMs } = services.engine;
-  const { terms, caller } = call;
+  const { options, caller } = call;
   const controller = new AbortController();
   const relay: Cancellable = { cancel: (reason) => controller.abort(reason) };
-  terms.signal?.throwIfAborted();
-  if (terms.signal) watchSignal(terms.signal, relay);
+  options.signal?.throwIfAborted();
+  if (options.signal) watchSignal(options.signal, relay);
   let timer: Timer | undefined;
   let waiting = true;
 
@@ -46,20 +46,20 @@ export function acquireInDoubt(
     const look = (delayMs: number): void => {
       if (!waiting || !caller.isInDoubt(subject.waitsFor)) return;
       if (caller.isAwaitedNow()) return controller.abort(AWAITED);
-      const waitedMs = services.engine.clock.now() - terms.startedAt;
+      const waitedMs = services.engine.clock.now() - options.startedAt;
       if (waitedMs >= WARN_AFTER_MS) services.warnOfSelfWait(subject.name, UNSEEN_NESTING);
-      if (waitedMs < watchdogMs || terms.waitMs < Infinity)
+      if (waitedMs < watchdogMs || options.waitMs < Infinity)
         return lookIn(Math.min(2 * delayMs, MAX_LOOK_INTERVAL_MS));
       const problem = `still waiting after ${watchdogMs} ms, perhaps for itself. ${UNSEEN_NESTING}`;
       controller.abort(new LockDeadlockError(problem, { lockName: subject.name }));
     };
     lookIn(1);
     subject
-      .acquire(services, { ...call, terms: { ...terms, signal: controller.signal } })
+      .acquire(services, { ...call, options: { ...options, signal: controller.signal } })
       .finally(() => {
         waiting = false;
         if (timer) scheduler.clear(timer);
-        if (terms.signal) unwatchSignal(terms.signal, relay);
+        if (options.signal) unwatchSignal(options.signal, relay);
       })
       .then(
         (outcome) =>

@@ -70,14 +70,14 @@ class Guard {
   async #acquire(leaseMs: number): Promise<void> {
     const { engine, target } = this;
     try {
-      const terms = toCallOptions(
+      const options = toCallOptions(
         engine,
         undefined,
         Infinity,
         Math.max(engine.watchdogMs, leaseMs),
         () => true,
       );
-      this.#hold = (await acquireLease(engine, target, terms, {})) as Hold;
+      this.#hold = (await acquireLease(engine, target, options, {})) as Hold;
     } finally {
       this.#pending = undefined;
       this.leave();
@@ -115,30 +115,30 @@ class Stripe implements Subject {
   /** The guard and the stripe are asked for together, so that they share a round trip. */
   async acquire(services: Services, call: Call): Promise<Outcome> {
     const { engine } = services;
-    const { terms } = call;
+    const { options } = call;
     const guard = this.guards.join(engine, this.guardTarget);
     let outcome: Outcome | undefined;
     try {
-      const first = guard.ensure(terms.leaseMs);
-      outcome = await (first && !terms.once
+      const first = guard.ensure(options.leaseMs);
+      outcome = await (first && !options.once
         ? this.#acquireUnlessConflict(services, call, first)
         : acquireName(services, this.targets[0], call));
-      if (outcome instanceof StillBusy && !terms.once) return outcome;
+      if (outcome instanceof StillBusy && !options.once) return outcome;
       // The guard may not be there yet, or may have been lost during the wait.
-      for (let promise; (promise = guard.ensure(terms.leaseMs));) {
+      for (let promise; (promise = guard.ensure(options.leaseMs));) {
         // An attempt from before the stripe's grant may give up on an outage that this call has outlasted.
         await awaitRedis(
           engine,
           guard.target,
-          terms,
+          options,
           promise === first ? promise.catch(() => undefined) : promise,
         );
       }
       if (outcome instanceof StillBusy) return outcome;
       const share = guard.share();
       Hold.tie([outcome, share]);
-      if (terms.leaseMs > engine.watchdogMs)
-        await awaitRedis(engine, guard.target, terms, share.extend(terms.leaseMs));
+      if (options.leaseMs > engine.watchdogMs)
+        await awaitRedis(engine, guard.target, options, share.extend(options.leaseMs));
       return outcome;
     } catch (error) {
       if (outcome instanceof Hold) outcome.discard();
@@ -150,7 +150,7 @@ class Stripe implements Subject {
 
   /** A conflict on the guard ends the wait for a busy stripe. */
   async #acquireUnlessConflict(services: Services, call: Call, guarding: Promise<void>): Promise<Outcome> {
-    const { signal } = call.terms;
+    const { signal } = call.options;
     signal?.throwIfAborted();
     const controller = new AbortController();
     const relay: Cancellable = { cancel: (reason) => controller.abort(reason) };
@@ -159,7 +159,7 @@ class Stripe implements Subject {
     try {
       return await acquireName(services, this.targets[0], {
         ...call,
-        terms: { ...call.terms, signal: controller.signal },
+        options: { ...call.options, signal: controller.signal },
       });
     } finally {
       if (signal) unwatchSignal(signal, relay);

@@ -26,9 +26,9 @@ export async function transfer(
   { name, kind }: Subject,
   hold: Hold,
   label: string | undefined,
-  options: TransferOptions,
+  given: TransferOptions,
 ): Promise<string> {
-  const { leaseMs } = parse(schemas.transfer, options, 'The options, which must give leaseMs,', name);
+  const { leaseMs } = parse(schemas.transfer, given, 'The options, which must give leaseMs,', name);
   const names = hold.members.filter((member) => !member.isGuard);
   const assertTransferable = (): void => {
     hold.assertHeld();
@@ -38,8 +38,8 @@ export async function transfer(
 
   // This client's other stripes share its guard, so the ticket gets one of its own.
   const guard = hold.members.find((member) => member.isGuard);
-  const terms = toCallOptions(engine, undefined, Infinity, engine.watchdogMs, () => true);
-  const guards = guard ? [(await acquireLease(engine, guard.target, terms, {})) as Hold] : [];
+  const options = toCallOptions(engine, undefined, Infinity, engine.watchdogMs, () => true);
+  const guards = guard ? [(await acquireLease(engine, guard.target, options, {})) as Hold] : [];
   try {
     assertTransferable();
   } catch (error) {
@@ -51,14 +51,14 @@ export async function transfer(
   const minHoldMs = hold.lease.keepMs;
   for (const { lease } of moving) lease.abandon();
   for (const each of [hold, ...guards]) each.surrender();
-  const ticketTerms = toCallOptions(
+  const ticketOptions = toCallOptions(
     engine,
     { leaseMs: Math.max(leaseMs, minHoldMs), label, permits: hold.permits },
     0,
     0,
   );
   const moves = await Promise.all(
-    moving.map(({ target, lease, token }) => engine.move(target, lease.claim, token, ticketTerms)),
+    moving.map(({ target, lease, token }) => engine.move(target, lease.claim, token, ticketOptions)),
   );
 
   const failure = moves.find(({ reply }) => reply.type !== 'ok');
@@ -89,23 +89,25 @@ export async function transfer(
 export async function adopt(
   { engine, ownership }: Services,
   text: string,
-): Promise<{ hold: Hold; terms: CallOptions; subject: Pick<Subject, 'name' | 'kind' | 'targets'> }> {
+): Promise<{ hold: Hold; options: CallOptions; subject: Pick<Subject, 'name' | 'kind' | 'targets'> }> {
   const { name, multi, lead, parts, permits, minHoldMs, label } = readTicket(text);
-  const terms = toCallOptions(
+  const options = toCallOptions(
     engine,
     { label, permits, minHoldMs },
     0,
     engine.watchdogMs,
     ownership.callbackAround(),
   );
-  if (!engine.admits(terms)) throw closed(name);
+  if (!engine.admits(options)) throw closed(name);
 
   const holds: Hold[] = [];
   const take = async ([kind, lockName, limit, id, token]: Part): Promise<void> => {
     const target = targetFor(engine, kind, lockName, limit);
-    const { reply, claim, sentAt } = await engine.move(target, { id, votes: undefined }, token, terms);
+    const { reply, claim, sentAt } = await engine.move(target, { id, votes: undefined }, token, options);
     if (reply.type === 'ok') {
-      holds.push(new Hold(engine, target, engine.resume(claim, token, sentAt), terms).start(terms, sentAt));
+      holds.push(
+        new Hold(engine, target, engine.resume(claim, token, sentAt), options).start(options, sentAt),
+      );
       return;
     }
     engine.withdraw(claim);
@@ -128,7 +130,7 @@ export async function adopt(
   }
   const hold = holds[lead] as Hold;
   const targets = holds.filter((each) => !each.isGuard).map(({ target }) => target);
-  return { hold, terms, subject: { name, kind: multi ? 'multi' : hold.target.kind.name, targets } };
+  return { hold, options, subject: { name, kind: multi ? 'multi' : hold.target.kind.name, targets } };
 }
 
 function readTicket(text: string): Ticket {
