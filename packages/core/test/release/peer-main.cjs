@@ -4,7 +4,8 @@ const { setTimeout: sleep } = require('node:timers/promises');
 
 let longTimersStopped = false;
 const { setTimeout } = globalThis;
-globalThis.setTimeout = (callback, ms, ...args) =>
+// The released build calls the global, and the present one the module's.
+globalThis.setTimeout = require('node:timers').setTimeout = (callback, ms, ...args) =>
   setTimeout(callback, longTimersStopped && ms >= 250 ? 3_600_000 : ms, ...args);
 
 // Each build has this file, and it loads the packages that lie beside it.
