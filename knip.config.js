@@ -25,5 +25,6 @@ module.exports = {
     benchmarks: { entry: ['src/main.ts', 'src/worker/main.ts', 'src/libraries/*.ts', tests] },
     'packages/*': { entry: [tests] },
     'packages/chaos': { entry: ['src/cli.ts', 'src/worker/main.ts', tests] },
+    'packages/simulator': { entry: ['src/cli.ts', tests] },
   },
 };
