@@ -1,0 +1,2 @@
+export { Server } from './server.js';
+export { loadLua, type LuaVm } from './vm.js';
