@@ -1,5 +1,5 @@
 import type * as Redlatch from 'redlatch';
-import { Journal } from '../history.js';
+import { Journal, now } from '../history.js';
 import { WATCHDOG_MS } from '../plan.js';
 import type { WorkerPlan } from '../plan.js';
 import { Random } from '../random.js';
@@ -26,6 +26,7 @@ const POOLS = [
   { label: 'free', names: 5000, tasks: 64, brisk: { worksOneIn: 100 } },
 ];
 const PROGRESS_MS = 100;
+const SAMPLE_MS = 25;
 /** Tasks in each process that adopt the locks which any process has transferred. */
 const ADOPTERS = 2;
 
@@ -71,7 +72,8 @@ async function main(plan: WorkerPlan): Promise<void> {
     plan.topology === 'redlock'
       ? (library.createRedlockClient({ nodes, watchdogMs: WATCHDOG_MS }) as Redlatch.LockClient)
       : library.createLockClient({ redis: nodes[0] as Redlatch.RedisAdapter, watchdogMs: WATCHDOG_MS });
-  const recorder = new Recorder(plan.id, new Journal(plan.directory, plan.id));
+  const recorder = new Recorder(plan.id, new Journal(plan.directory, plan.id), now);
+  setInterval(() => recorder.sampleHolds(), SAMPLE_MS).unref();
   const context = { locks, recorder, store: new Store(plan.store) };
   const progress = setInterval(() => process.send?.(recorder.acquisitions), PROGRESS_MS);
 

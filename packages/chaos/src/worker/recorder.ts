@@ -1,9 +1,7 @@
 import { inspect } from 'node:util';
 import type { Hold, MultiHold, UnfencedHold } from 'redlatch';
-import { now } from '../history.js';
 import type { Claim, Journal, Outcome, Span } from '../history.js';
 
-const SAMPLE_MS = 25;
 const OUTCOMES: Record<string, Outcome | undefined> = {
   LockTimeoutError: 'busy',
   LockUnavailableError: 'unavailable',
@@ -21,16 +19,19 @@ export class Recorder {
 
   constructor(
     readonly worker: string,
-    readonly journal: Journal,
-  ) {
-    // Follows renewals, so that a hold cut off by SIGKILL or SIGSTOP counts for as long as it was promised.
-    setInterval(() => this.holds.forEach((_, id) => this.sample(id)), SAMPLE_MS).unref();
+    readonly journal: Pick<Journal, 'add' | 'written' | 'flush'>,
+    private readonly now: () => number,
+  ) {}
+
+  /** Follows renewals, so that a hold cut off by a kill or a pause counts for as long as it was promised. */
+  sampleHolds(): void {
+    for (const id of this.holds.keys()) this.sample(id);
   }
 
   call(claim: Claim, limitMs?: number): string {
     const id = this.nextId();
     this.open.add(id);
-    this.journal.add({ type: 'call', id, at: now(), worker: this.worker, claim, limitMs });
+    this.journal.add({ type: 'call', id, at: this.now(), worker: this.worker, claim, limitMs });
     return id;
   }
 
@@ -38,7 +39,7 @@ export class Recorder {
   granted(id: string, claim: Claim, hold: UnfencedHold, fenced: boolean): number[] {
     const { fencingToken, fencingTokens } = hold as Hold & Partial<MultiHold>;
     const tokens = fenced ? claim.names.map((name) => fencingTokens?.[name] ?? fencingToken) : [];
-    const { at, until } = validity(hold);
+    const { at, until } = validity(hold, this.now());
     this.journal.add({ type: 'grant', id, at, until, tokens });
     this.holds.set(id, { hold, until });
     hold.signal.addEventListener('abort', () => {
@@ -63,14 +64,14 @@ export class Recorder {
     if (!this.open.delete(id)) return;
     this.sample(id);
     this.holds.delete(id);
-    this.journal.add({ type: 'end', id, at: now(), outcome });
+    this.journal.add({ type: 'end', id, at: this.now(), outcome });
   }
 
   /** An error that faults cannot explain is itself a finding. */
   failed(error: unknown, id?: string): Outcome {
     const outcome = OUTCOMES[(error as Error).name] ?? 'error';
     if (outcome === 'error') {
-      this.journal.add({ type: 'error', worker: this.worker, at: now(), message: inspect(error) });
+      this.journal.add({ type: 'error', worker: this.worker, at: this.now(), message: inspect(error) });
     }
     if (id !== undefined) this.end(id, outcome);
     return outcome;
@@ -83,7 +84,7 @@ export class Recorder {
   private sample(id: string): void {
     const held = this.holds.get(id);
     if (!held) return;
-    const { at, until } = validity(held.hold);
+    const { at, until } = validity(held.hold, this.now());
     if (until === at || until < held.until + 2) return;
     held.until = until;
     this.journal.add({ type: 'valid', id, at, until });
@@ -91,7 +92,6 @@ export class Recorder {
 }
 
 /** The clock is read first, so a pause between the two readings can only shorten the result. */
-function validity(hold: UnfencedHold): { at: number; until: number } {
-  const at = now();
+function validity(hold: UnfencedHold, at: number): { at: number; until: number } {
   return { at, until: hold.signal.aborted ? at : at + hold.remainingMs };
 }
