@@ -1,8 +1,8 @@
 -- Redis has Lua 5.1, where every number is a double. Here, in 5.4, a whole number is kept as an integer, so that
 -- `..` does not print it as 1.0.
 --
--- `..` itself cannot be replaced, so two differences remain. It prints 4 / 2 as 2.0, and it keeps every digit of an
--- integer from 1e14 up, where Redis keeps 14.
+-- `..` itself cannot be replaced, so two differences remain. It adds ".0" to a float that prints as a whole number,
+-- such as 4 / 2. And it keeps every digit of an integer from 1e14 up, where Redis keeps 14.
 local format, math_type, tointeger = string.format, math.type, math.tointeger
 
 local EXACT = 1 << 53
