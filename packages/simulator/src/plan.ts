@@ -37,7 +37,7 @@ const HOUR_MS = 3_600_000;
 /** The number fixes the scenario, so that every range of seeds has the same share of each. */
 export function planFor(seed: number, extraFaults: readonly Fault[] = []): Plan {
   const random = new Random(`${seed}/plan`);
-  const topology = random.oneIn(4) ? 'redlock' : 'standalone';
+  const topology = random.oneIn(5) ? 'redlock' : 'standalone';
   const families = random.shuffled(topology === 'redlock' ? MAJORITY_KINDS : ALL_KINDS);
   const mixed: Plan = {
     seed,

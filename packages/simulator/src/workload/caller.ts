@@ -82,7 +82,7 @@ export class Caller {
 
     if (random.oneIn(4)) options.leaseMs = random.between(watchdogMs / 20, watchdogMs / 2);
     else if (random.oneIn(12)) options.maxHoldMs = random.between(watchdogMs / 50, watchdogMs / 5);
-    else if (random.oneIn(12)) options.minHoldMs = random.between(1, 50);
+    else if (random.oneIn(11)) options.minHoldMs = random.between(1, 50);
 
     // The checker takes a wait of many minutes without a deadline for a stuck one.
     if (scenario !== 'long' && random.oneIn(style === 'tryLock' ? 2 : 4)) return { options };
