@@ -49,6 +49,9 @@ end
 function verbs.acquire(view, id, request)
   local info = decode(request.info)
   local queued = queue.get(view, id)
+  if queued and queued.info ~= request.info then
+    queue.reassign(view, queued, request.info)
+  end
   -- Any attempt speaks for all of its client's waiters: in a moving queue the one that polls has often left it.
   if select(2, queue.alive_until(view, id)) > 0 then
     queue.check_in(view, id, 0)

@@ -73,6 +73,11 @@ function queue.join(view, id, info, rank)
   queue.check_in(view, id, 1)
 end
 
+-- A caller that gives up leaves its place to the next of its process, who has another info.
+function queue.reassign(view, waiter, info)
+  hash.set(view, 'q:' .. waiter.id, batch.digits(waiter.rank) .. ' ' .. waiter.since .. ' ' .. info)
+end
+
 function queue.leave(view, id)
   ring.remove(view, id)
   hash.set(view, 'q:' .. id, false)

@@ -23,14 +23,10 @@ export function keyPrefixOf(client: AnyClient): string {
   if ('_keyPrefix' in client)
     return read<string | Buffer | undefined>(client, '_keyPrefix')?.toString() ?? '';
   // node-redis 5 has no prefixes, and nothing that is named for one.
-  const { options, _options = options } = client as {
-    options?: { keyPrefix?: unknown };
-    _options?: { keyPrefix?: unknown };
-  };
   let isRenamed = false;
   for (let level: object | null = client; level; level = Reflect.getPrototypeOf(level))
     isRenamed ||= Object.getOwnPropertyNames(level).some((name) => /keyprefix/i.test(name));
-  if (isRenamed || _options?.keyPrefix) throw unsupported('_keyPrefix');
+  if (isRenamed) throw unsupported('_keyPrefix');
   return '';
 }
 

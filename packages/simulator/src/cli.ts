@@ -1,5 +1,4 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { EXTRA_FAULTS, type Fault } from './faults.js';
 import { loadLua } from './server/index.js';
 import { simulate } from './simulate.js';
 import { formatSummary } from './summary.js';
@@ -11,7 +10,6 @@ interface Flags {
   from: number;
   seed?: number;
   jobs: number;
-  fault?: Fault[];
 }
 
 function whole(least: number, most = 1_000_000_000): (text: string) => number {
@@ -21,15 +19,15 @@ function whole(least: number, most = 1_000_000_000): (text: string) => number {
   };
 }
 
-async function main({ seeds, from, seed, jobs, fault: extraFaults = [] }: Flags): Promise<void> {
+async function main({ seeds, from, seed, jobs }: Flags): Promise<void> {
   if (seed !== undefined) {
-    const result = await simulate(await loadLua(), seed, { extraFaults });
+    const result = await simulate(await loadLua(), seed);
     console.log(formatTranscript(result));
     if (result.violations.length > 0) process.exitCode = 1;
     return;
   }
   const startedAt = performance.now();
-  const summary = await sweep({ from, seeds, extraFaults }, jobs);
+  const summary = await sweep({ from, seeds }, jobs);
   console.log(formatSummary(summary, performance.now() - startedAt));
   if (summary.failures.length > 0) process.exitCode = 1;
 }
@@ -43,9 +41,6 @@ void new Command('simulate')
     new Option('--seed <seed>', 'replay one seed and print its history')
       .argParser(whole(0))
       .conflicts(['seeds', 'from', 'jobs']),
-  )
-  .addOption(
-    new Option('--fault <names...>', 'switch on a fault that is off by default').choices(EXTRA_FAULTS),
   )
   .action(main)
   .parseAsync();

@@ -1,5 +1,5 @@
 import { Random, WATCHDOG_MS } from '@redlatch/chaos';
-import { DEFAULT_FAULTS, type Fault } from './faults.js';
+import { FAULTS, type Fault } from './faults.js';
 import type { NetworkOptions } from './network/network.js';
 
 /** All that a seed decides before its run begins. */
@@ -35,7 +35,7 @@ const DEAD_WAITER_MS = 5000;
 const HOUR_MS = 3_600_000;
 
 /** The number fixes the scenario, so that every range of seeds has the same share of each. */
-export function planFor(seed: number, extraFaults: readonly Fault[] = []): Plan {
+export function planFor(seed: number): Plan {
   const random = new Random(`${seed}/plan`);
   const topology = random.oneIn(5) ? 'redlock' : 'standalone';
   const families = random.shuffled(topology === 'redlock' ? MAJORITY_KINDS : ALL_KINDS);
@@ -50,7 +50,7 @@ export function planFor(seed: number, extraFaults: readonly Fault[] = []): Plan 
     watchdogMs: WATCHDOG_MS,
     calmAt: random.between(1000, 3000),
     recoveryMs: 2 * (DEAD_WAITER_MS + WATCHDOG_MS),
-    faults: [...DEFAULT_FAULTS.filter(() => random.oneIn(2)), ...extraFaults],
+    faults: FAULTS.filter(() => random.oneIn(2)),
     faultOneIn: random.pick([6, 20, 60]),
     latencyMs: random.pick([0.3, 2, 10]),
   };

@@ -14,7 +14,6 @@ import { Workload } from './workload/workload.js';
 
 export interface Options {
   /** Switched on in addition to those that the seed draws. */
-  readonly extraFaults?: readonly Fault[];
   /** Stands between each lock client and its adapter. Tests plant faults with it. */
   readonly wrapAdapter?: (adapter: RedisAdapter) => RedisAdapter;
 }
@@ -36,7 +35,7 @@ const FINISH_MS = 60_000;
 
 /** Runs one seed and judges its history. */
 export async function simulate(vm: LuaVm, seed: number, options: Options = {}): Promise<Result> {
-  const plan = planFor(seed, options.extraFaults);
+  const plan = planFor(seed);
   const deployment = new Deployment(vm, plan, options.wrapAdapter);
   const { world, entries, network, nodes } = deployment;
   const found = await world

@@ -1,5 +1,4 @@
 import { isMainThread, parentPort, Worker, workerData } from 'node:worker_threads';
-import type { Fault } from './faults.js';
 import { loadLua } from './server/index.js';
 import { simulate } from './simulate.js';
 import { addResult, addSummary, emptySummary, type Summary } from './summary.js';
@@ -7,7 +6,6 @@ import { addResult, addSummary, emptySummary, type Summary } from './summary.js'
 export interface Sweep {
   readonly from: number;
   readonly seeds: number;
-  readonly extraFaults: readonly Fault[];
 }
 
 /** What a thread is given. Both arrays are shared memory. */
@@ -43,12 +41,12 @@ function runThread(job: Job): Promise<Summary> {
   });
 }
 
-async function work({ from, seeds, extraFaults, taken, current }: Job): Promise<void> {
+async function work({ from, seeds, taken, current }: Job): Promise<void> {
   const vm = await loadLua();
   const summary = emptySummary();
   for (let offset; (offset = Atomics.add(taken, 0, 1)) < seeds;) {
     Atomics.store(current, 0, offset);
-    addResult(summary, await simulate(vm, from + offset, { extraFaults }));
+    addResult(summary, await simulate(vm, from + offset));
   }
   parentPort?.postMessage(summary);
 }

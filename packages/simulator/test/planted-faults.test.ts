@@ -71,12 +71,12 @@ it.each<[string, Violation['kind'], Options]>([
     inLua('holder.expires = math.max(holder.expires, batch.now() + request.amount)', ''),
   ],
   ['a semaphore admits one too many', 'exceeded-permits', inLua('<= info.limit', '<= info.limit + 1')],
+  [
+    'an attempt that was given up takes the lock',
+    'orphaned-lock',
+    inLua('if batch.is_late then', 'if false then'),
+  ],
   ["the client's clock runs at half speed", 'overlap', { wrapAdapter: withSlowClock }],
 ])('the fixed seeds find that %s', async (_, kind, options) => {
   expect(await firstSeedWith(kind, options)).toBeDefined();
-});
-
-// A fault of the lock client itself. Once it is fixed, `late-delivery` belongs among the default faults.
-it('the fixed seeds find that an acquire which arrives after its client gave up takes the lock', async () => {
-  expect(await firstSeedWith('orphaned-lock', { extraFaults: ['late-delivery'] })).toBeDefined();
 });

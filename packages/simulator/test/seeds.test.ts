@@ -1,4 +1,4 @@
-import { DEFAULT_FAULTS } from '../src/faults.js';
+import { FAULTS } from '../src/faults.js';
 import { loadLua } from '../src/server/index.js';
 import { type Result, simulate } from '../src/simulate.js';
 import { addResult, emptySummary } from '../src/summary.js';
@@ -20,7 +20,7 @@ describe('the fixed seeds', () => {
     ).toEqual([]);
   });
 
-  it('reach every kind of lock, every outcome and every default fault', () => {
+  it('reach every kind of lock, every outcome and every fault', () => {
     const summary = emptySummary();
     for (const result of results) addResult(summary, result);
     const { seeds, acquisitions, calls, faults } = summary.tallies;
@@ -31,7 +31,7 @@ describe('the fixed seeds', () => {
       'fair fenced-redisson lock multi read redisson semaphore simple striped write',
     );
     expect(sortedKeys(calls)).toBe('busy cancelled killed lost opened released unavailable');
-    expect(sortedKeys(faults)).toBe(DEFAULT_FAULTS.toSorted().join(' '));
+    expect(sortedKeys(faults)).toBe(FAULTS.toSorted().join(' '));
     expect(summary.totals.virtualMs).toBeGreaterThan(2 * 3_600_000);
   });
 });

@@ -30,6 +30,10 @@ export class Gate {
     return this.occupant instanceof Lease ? this.occupant : undefined;
   }
 
+  get contender(): Waiter | undefined {
+    return this.occupant instanceof Lease || this.occupant === 'pause' ? undefined : this.occupant;
+  }
+
   get waiting(): number {
     return this.queue?.size ?? 0;
   }

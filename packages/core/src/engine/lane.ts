@@ -142,7 +142,8 @@ export class Lane implements Timer {
   }
 
   poll(): void {
-    const { grant, waiting } = this.gate;
+    const { grant, waiting, contender } = this.gate;
+    if (contender?.isMisdescribed && contender !== this.contenders.first) contender.attempt();
     if (this.contenders.first) {
       this.contenders.first.attempt(true);
     } else if (grant && waiting > 0) {

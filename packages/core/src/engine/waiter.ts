@@ -34,6 +34,8 @@ export class Waiter implements Timer, Link<Waiter>, Cancellable {
   stale = false;
   /** Redis has said that it is in the queue. */
   queued = false;
+  /** Redis still shows its place under the owner and label of the caller that left it. */
+  isMisdescribed = false;
   private sentAt = -1;
   /** The attempt that is on its way, and whom its reply goes to. */
   private inFlight: { waiter: Waiter } | undefined = undefined;
@@ -79,7 +81,7 @@ export class Waiter implements Timer, Link<Waiter>, Cancellable {
       return;
     }
     const attempt = (this.inFlight = { waiter: this });
-    this.wokenMeanwhile = this.stale = false;
+    this.wokenMeanwhile = this.stale = this.isMisdescribed = false;
     this.polled = polled;
     this.sentAt = time;
     this.askedAt = Math.min(this.askedAt, time);
@@ -215,6 +217,7 @@ export class Waiter implements Timer, Link<Waiter>, Cancellable {
     lane.engine.register(successor);
     if (inFlight) inFlight.waiter = successor;
     successor.inFlight = inFlight;
+    successor.isMisdescribed = this.isMisdescribed || successor.claim !== claim;
     successor.sentAt = this.sentAt;
     successor.askedAt = this.askedAt;
     successor.queued = this.queued;

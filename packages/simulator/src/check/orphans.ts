@@ -15,6 +15,10 @@ export async function findOrphans(workload: Workload): Promise<Violation[]> {
     Math.max(drainedAt, killed ? plan.calmAt + 2 * plan.watchdogMs : 0) + GRACE_MS - world.now,
   );
 
+  // Nobody is left to withdraw a late request of a killed process, so that too keeps its lock for a lease.
+  if (network.killedHeardAt > 0)
+    await world.sleep(Math.max(network.killedHeardAt + plan.watchdogMs + GRACE_MS - world.now, 0));
+
   const observer = deployment.startClient();
   const found = await Promise.all(
     [...workload.locksUsed].map(async ([name, lockOf]): Promise<Violation[]> => {

@@ -33,7 +33,10 @@ export class Connection {
         const noticeMs = lose();
         if (!network.strikes('late-delivery', 2)) return;
         const lateMs = noticeMs + network.random.between(1, MAX_LATENESS_MS);
-        network.deliverAt(network.world.now + lateMs, execute);
+        network.deliverAt(network.world.now + lateMs, () => {
+          if (!host.alive) network.noteRequestOfKilled();
+          execute();
+        });
       };
       const execute = (): (() => void) => {
         try {

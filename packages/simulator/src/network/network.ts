@@ -15,6 +15,7 @@ export class Network {
   /** How often each fault has struck. */
   readonly struck: Partial<Record<Fault, number>> = {};
   private healed = false;
+  private lastOfKilled = 0;
   private lastArrival = 0;
 
   constructor(
@@ -22,6 +23,15 @@ export class Network {
     readonly random: Random,
     private readonly options: NetworkOptions,
   ) {}
+
+  /** When a late request of a killed process last arrived. */
+  get killedHeardAt(): number {
+    return this.lastOfKilled;
+  }
+
+  noteRequestOfKilled(): void {
+    this.lastOfKilled = this.world.now;
+  }
 
   /** When the last of the packets sent so far arrives. */
   get drainedAt(): number {
