@@ -5,7 +5,7 @@ local MAX_LEAD_US = 5000
 
 local flags = ARGV[2]
 local last = #KEYS
-local awaited, own_number = string.match(flags, 'A(.-(%d+))$')
+local awaited = string.match(flags, 'A(.*)')
 local awaited_key, receipt_key, ledger_key
 if awaited then
   awaited_key, last = KEYS[last], last - 1
@@ -26,9 +26,10 @@ local batch = {
   sentinel = string.find(flags, 'S', 1, true),
 }
 
--- Each release notes which batches its client still awaits. An older batch that is not among them has been answered or
--- given up. If it arrives even so, as a retransmission can, nobody would release what it took.
+-- After a slow or failed batch, a release notes which batches its client still awaits. An older one that is not among
+-- them has been answered or given up. If it arrives even so, as a retransmission can, nobody would release its locks.
 local noted = awaited_key and redis.call('GET', awaited_key)
+local own_number = noted and string.match(awaited, '%d+$')
 local is_newest = not noted or tonumber(own_number) >= tonumber(string.match(noted, '%d+$'))
 batch.is_late = not is_newest and not string.find(noted, ' ' .. own_number .. ' ', 1, true)
 
@@ -146,7 +147,7 @@ function batch.finish()
     done[#done + 1] = ''
     redis.pcall('SET', receipt_key, table.concat(done, '\n'), 'PX', RECEIPT_MS)
   end
-  if receipt_key and is_newest then
+  if is_newest and string.find(flags, 'N', 1, true) then
     redis.pcall('SET', awaited_key, awaited, 'PX', RECEIPT_MS)
   end
   if wakes then

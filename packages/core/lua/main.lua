@@ -3,7 +3,8 @@
 -- KEYS     each operation's key (a fenced Redisson acquire has two), then those that are flagged
 -- ARGV     the prefix; the flags; then for each run of equal requests: the request, how many there are, their ids
 -- flags    Q one node of a quorum, D describe the replicas, S under Sentinel; L ledger key, R receipt key,
---          A awaited key, followed by the numbers of the client's unanswered batches, of which this is the last
+--          A awaited key, followed by the numbers of the client's unanswered batches, of which this is the last;
+--          N note those numbers
 -- request  "module.verb amount reserve flags info"; on a quorum "proposal/rank" may follow the flags
 -- reply    one line about the server, then one line for each operation
 local batch = require('batch')

@@ -54,13 +54,15 @@ export interface Envelope {
   readonly slotted: boolean;
 }
 
-/** Lays a batch out as main.lua reads it. `awaited` numbers the batches on the wire, of which this is the last. */
+/** Lays a batch out as main.lua reads it. `awaited` numbers the batches on the wire, of which this is the last.
+ * With `note`, a batch that has a release in it stores those numbers. */
 export function encode(
   batch: Batch,
   envelope: Envelope,
   describe: boolean,
   awaited: ReadonlySet<number>,
-): { keys: string[]; args: string[]; needs: number } {
+  note: boolean,
+): { keys: string[]; args: string[]; needs: number; noted: boolean } {
   const { quorum } = envelope;
   const keys: string[] = [];
   const args = [envelope.prefix, ''];
@@ -91,11 +93,12 @@ export function encode(
     keys.push(envelope.receiptKey + String(batch.receipt));
     flags += 'R';
   }
-  if (needs & (RECEIPT | TIMELY) && !batch.bare) {
+  const noted = note && (needs & RECEIPT) !== 0 && !batch.bare;
+  if (noted || (needs & TIMELY && !batch.bare)) {
     keys.push(envelope.awaitedKey);
-    flags += 'A';
+    flags += noted ? 'NA' : 'A';
     for (const number of awaited) flags += ` ${number}`;
   }
   args[1] = flags;
-  return { keys, args, needs };
+  return { keys, args, needs, noted };
 }

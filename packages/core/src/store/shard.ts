@@ -1,13 +1,24 @@
 import type { Confirmation } from '../adapter.js';
 import type { Timer, Scheduler } from '../runtime/scheduler.js';
 import { Backlog } from './backlog.js';
-import { type Batch, CONFIRM, encode, type Envelope, FOLLOW_UP, type Operation, URGENT } from './batch.js';
+import {
+  type Batch,
+  CONFIRM,
+  encode,
+  type Envelope,
+  FOLLOW_UP,
+  type Operation,
+  TIMELY,
+  URGENT,
+} from './batch.js';
 import type { Pacer } from './pacer.js';
 import type { ReplicaState, Replication } from './replication.js';
 import { decode, DROPPED, failed, isRefusal, type Reply } from './replies.js';
 import type { Runner } from './runner.js';
 
 const MAX_IN_FLIGHT = 48;
+/** A client resends only after it has reconnected, which takes a timer and a handshake. */
+const MIN_RESEND_MS = 1;
 const MAX_GATHER_MS = 3;
 const MAX_RETRY_DELAY_MS = 250;
 /** Long enough for Sentinel to finish a failover, before which node-redis names the old primary. */
@@ -50,6 +61,8 @@ export class Shard {
   /** The numbers of the batches on the wire. A batch gets a new one each time that it is sent. */
   private readonly onWire = new Set<number>();
   private sent = 0;
+  /** A copy of a batch that is no longer awaited may still be on its way, and Redis has not been told to ignore it. */
+  private mayArriveLate = false;
   private gathering: Timer | undefined;
   private readonly replicas: ReplicaState;
 
@@ -133,7 +146,14 @@ export class Shard {
     this.owedSince = Math.min(this.owedSince, time);
     const describe = replication.shouldAsk(this.replicas, time);
     const number = ++this.sent;
-    const { keys, args, needs } = encode(batch, this.envelope, describe, this.onWire.add(number));
+    const { keys, args, needs, noted } = encode(
+      batch,
+      this.envelope,
+      describe,
+      this.onWire.add(number),
+      this.mayArriveLate,
+    );
+    if (noted) this.mayArriveLate = false;
     const awaited = needs & (CONFIRM | FOLLOW_UP) ? this.replicas.required : 0;
     const wait = this.replicas.confirming
       ? { replicas: awaited, timeoutMs: replication.options.replicaTimeoutMs }
@@ -141,6 +161,8 @@ export class Shard {
     runner.run(keys, args, wait, (result) => {
       this.host.pacer.run(batch.operations.length, () => {
         this.onWire.delete(number);
+        const mayBeResent = needs & TIMELY && this.host.scheduler.clock.now() - time >= MIN_RESEND_MS;
+        if (mayBeResent || result instanceof Error) this.mayArriveLate = true;
         if (result instanceof Error) this.fail(batch, result);
         else this.receive(batch, result, describe, awaited);
         if (this.envelope.slotted && this.filling.length > 0) this.host.schedule(this);

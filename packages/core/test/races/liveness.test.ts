@@ -107,6 +107,11 @@ scenario(
 
 contract('an attempt that arrives again after its caller has finished takes nothing', async (t) => {
   const { locks, connections } = await t.open();
+  // An answer takes this long at least when the Redis client has had to send the attempt twice.
+  for (const { adapter } of connections) {
+    const { run } = adapter;
+    adapter.run = (call) => run(call).finally(() => sleep(3));
+  }
   await t.lockOf(locks).withLock(() => {});
   await waitFor(async () => (await t.keys(`*${t.name}*`)).length === 0);
   // A slow node of a quorum may have been asked to release before it had answered the attempt.
