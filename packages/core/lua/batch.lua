@@ -31,7 +31,9 @@ local batch = {
 local noted = awaited_key and redis.call('GET', awaited_key)
 local own_number = noted and string.match(awaited, '%d+$')
 local is_newest = not noted or tonumber(own_number) >= tonumber(string.match(noted, '%d+$'))
-batch.is_late = not is_newest and not string.find(noted, ' ' .. own_number .. ' ', 1, true)
+if not is_newest and not string.find(noted, ' ' .. own_number .. ' ', 1, true) then
+  batch.is_late = true
+end
 
 local now_ms, now_us, counter, counter_text, horizon, done, earlier, wakes
 
@@ -41,21 +43,10 @@ local function digits(number)
 end
 batch.digits = digits
 
-local function read_clock()
-  local time = redis.call('TIME')
-  return time[1] * 1000000 + time[2]
-end
-
--- When a key expires. On Redis 6.2 and 7.0 PTTL runs on during a script, so it must not be added to an older time.
--- A key lives through the millisecond in which its PTTL is 0.
-function batch.expiry_of(key)
-  local left = math.max(redis.call('PTTL', key), 0)
-  return math.floor(read_clock() / 1000) + left + 1
-end
-
 local function now()
   if not now_ms then
-    now_us = read_clock()
+    local time = redis.call('TIME')
+    now_us = time[1] * 1000000 + time[2]
     now_ms = math.floor(now_us / 1000)
   end
   return now_ms
@@ -106,11 +97,6 @@ function batch.client_of(id)
   return string.match(id, '^[^:]*')
 end
 
--- Splits an id from the text that follows it.
-function batch.pair(text)
-  return string.match(text, '^(%S+) (.*)$')
-end
-
 function batch.wake(id)
   wakes = wakes or {}
   local client = batch.client_of(id)
@@ -147,7 +133,7 @@ function batch.finish()
     done[#done + 1] = ''
     redis.pcall('SET', receipt_key, table.concat(done, '\n'), 'PX', RECEIPT_MS)
   end
-  if is_newest and string.find(flags, 'N', 1, true) then
+  if awaited and is_newest and string.find(flags, 'N', 1, true) then
     redis.pcall('SET', awaited_key, awaited, 'PX', RECEIPT_MS)
   end
   if wakes then

@@ -129,7 +129,7 @@ function verbs.stamp(view, id, request)
 end
 
 function verbs.move(view, ids, request)
-  local id, from = batch.pair(ids)
+  local id, from = require('pair')(ids)
   local holder = granted(view, id) or granted(view, from)
   if not holder then
     return

@@ -44,7 +44,7 @@ end)
 
 -- id: the call's id and the latch's name, so that a batch shares one request. Replies "ok" and the count that is left.
 function latch.down(key, id_and_name)
-  local id, name = batch.pair(id_and_name)
+  local id, name = require('pair')(id_and_name)
   local count, round, counted = unpack(redis.call('HMGET', key, 'latch', 'round', 'd:' .. id))
   if not count then
     return redis.call('EXISTS', key) == 1 and 'conflict lock' or 'ok 0'

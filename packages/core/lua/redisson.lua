@@ -65,7 +65,7 @@ function redisson.renew(key, id, request)
 end
 
 function redisson.move(key, ids, request)
-  local id, from = batch.pair(ids)
+  local id, from = require('pair')(ids)
   local record = redis.call('HGET', key, OURS .. from)
   if not record then
     return redisson.renew(key, id, { amount = 1 })

@@ -30,7 +30,7 @@ function simple.renew(key, id, request)
 end
 
 function simple.move(key, ids, request)
-  local id, from = batch.pair(ids)
+  local id, from = require('pair')(ids)
   local value = redis.call('GET', key)
   if value == id then
     batch.prolong(key, 1)

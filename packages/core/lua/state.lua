@@ -10,6 +10,14 @@ function state.family(info)
   return FAMILIES[info.mode] .. (info.mode == 'g' and ' ' .. info.limit or '')
 end
 
+-- On Redis 6.2 and 7.0 PTTL runs on during a script, so it must not be added to the batch's older time.
+-- A key lives through the millisecond in which its PTTL is 0.
+local function expiry_of(key)
+  local left = math.max(redis.call('PTTL', key), 0)
+  local time = redis.call('TIME')
+  return time[1] * 1000 + math.floor(time[2] / 1000) + left + 1
+end
+
 -- Rewrites a lone holder's fields in the contended form.
 local function adopt(view, info_text)
   local fields = redis.call('HGETALL', view.key)
@@ -20,7 +28,7 @@ local function adopt(view, info_text)
     local id = string.match(fields[index], '^l:(.*)$')
     if id then
       local token, since = string.match(fields[index + 1], '^(%d+) (%d+)$')
-      local expires = batch.expiry_of(view.key)
+      local expires = expiry_of(view.key)
       hash.set(view, 'family', state.family(decode(info_text)))
       holders.add(view, { id = id, token = token, since = since, expires = expires, info = info_text })
     end
