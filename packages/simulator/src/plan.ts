@@ -1,5 +1,5 @@
 import { Random, WATCHDOG_MS } from '@redlatch/chaos';
-import { FAULTS, type Fault } from './faults.js';
+import { FAULTS } from './faults.js';
 import type { NetworkOptions } from './network/network.js';
 
 /** All that a seed decides before its run begins. */

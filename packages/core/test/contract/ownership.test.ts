@@ -436,7 +436,7 @@ contract(
 contract("a lost holder's late lock.unlock() does not free its successor on the same object", async (t) => {
   const locks = await t.client();
   const lock = t.lockOf(locks);
-  await aborted((await lock.lock({ leaseMs: 300 })).signal);
+  await aborted((await lock.lock({ leaseMs: 1500 })).signal);
   const successor = await locks.detached(() => lock.lock());
   await expect(lock.unlock()).rejects.toThrow(LockLostError);
   expect(await t.isFree()).toBe(false);

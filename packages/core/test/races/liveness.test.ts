@@ -36,7 +36,13 @@ for (const [where, servers] of [
         const third = later.getLock(scope.name).withLock(() => order.push('third'));
         await queued(holder, scope.name, 2);
         // An attempt that is on its way can be taken over only by a caller with the same options.
-        await waitFor(() => unanswered === 0 && (cancel.abort(), true));
+        await waitFor(async () => {
+          if (unanswered > 0) return false;
+          // One that follows a reply is sent in the next turn.
+          await nextTurn();
+          if (unanswered === 0) cancel.abort();
+          return cancel.signal.aborted;
+        });
         await first;
         await held.unlock();
         await Promise.all([second, third]);
