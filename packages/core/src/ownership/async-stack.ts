@@ -4,7 +4,7 @@
 type Resolve = (value: never) => void;
 
 const FIRST_DEPTH = 16;
-const NO_FRAMES = new Map<string, string>();
+const NO_FRAMES: readonly Frame[] = [];
 const forever = (): Promise<never> => new Promise(() => undefined);
 
 /** Makes the trace go on from `promise` to the promise that `resolve` belongs to. It never calls `resolve`. */
@@ -27,63 +27,78 @@ export function namesInTrace(isEnough: (names: ReadonlySet<string | null>) => bo
   }
 }
 
+/** A function, known by where it is defined so that anonymous and minified ones differ too, and a place in it. */
+interface Frame {
+  readonly fn: string;
+  readonly place: string;
+}
+
 /** The async functions at work at one moment. Taking it is cheap; the first question decodes it. */
 export class Stack {
   #captured: object | undefined = capture(2 * FIRST_DEPTH);
-  /** The function that the event loop had resumed, at the bottom of the running ones. */
-  #resumed: string | undefined = undefined;
-  /** The running functions, each with the place of its call. */
-  #running = NO_FRAMES;
-  /** The functions that awaited those, each with the place of its `await`. */
-  #awaiting = NO_FRAMES;
+  /** Innermost first, each at its call. The last is the function that the event loop had resumed. */
+  #running: readonly Frame[] = NO_FRAMES;
+  /** The functions that awaited those, each at its `await`. */
+  #awaiting: readonly Frame[] = NO_FRAMES;
 
   get isAwaited(): boolean {
-    return this.#decoded().#awaiting.size > 0;
+    return this.#decoded().#awaiting.length > 0;
   }
 
   /**
-   * How far out the nearest function is that was awaiting `earlier`, and `also` if given, and has moved on to here.
-   * `Infinity` if there is none. One that is still at the same `await` proves nothing: it may be waiting for many branches.
+   * How far out the nearest function is that was awaiting `earlier`, and has moved on to here. `Infinity` if there is
+   * none. One that is still at the same `await` proves nothing: it may be waiting for many branches. With `since`, only
+   * a function counts that was at that `await` by then already.
    */
-  distanceFrom(earlier: Stack, also = earlier): number {
-    const [before, alsoBefore] = [earlier.#decoded().#awaiting, also.#decoded().#awaiting];
-    const frames = [[this.#decoded().#resumed ?? '', 'running'] as const, ...this.#awaiting];
-    const index = frames.findIndex(
-      ([fn, place]) => alsoBefore.has(fn) && (before.get(fn) ?? place) !== place,
+  distanceFrom(earlier: Stack, since?: Stack): number {
+    const all = earlier.#decoded().#awaiting;
+    const before = since ? all.filter((frame) => includes(since.#decoded().#awaiting, frame)) : all;
+    const resumed = { fn: this.#decoded().#running.at(-1)?.fn ?? '', place: 'running' };
+    const index = [resumed, ...this.#awaiting].findIndex(
+      (frame) => hasMoved(frame, before) && !includes(all, frame),
     );
     return index < 0 ? Infinity : index;
   }
 
   /** Whether all that has moved on from `earlier` is at the very call where `begun` was, as another run of it would be. */
   repeats(begun: Stack, earlier: Stack): boolean {
-    const fn = this.#decoded().#resumed ?? '';
-    const hasMoved = ([each, place]: [string, string]): boolean =>
-      (earlier.#decoded().#awaiting.get(each) ?? place) !== place;
-    return this.#running.get(fn) === begun.#decoded().#running.get(fn) && ![...this.#awaiting].some(hasMoved);
+    const resumed = this.#decoded().#running.at(-1);
+    const isSameCall = resumed !== undefined && includes(begun.#decoded().#running, resumed);
+    return isSameCall && !this.#awaiting.some((frame) => hasMoved(frame, earlier.#decoded().#awaiting));
   }
 
   /** Whether one function was awaiting both. */
   sharesAwaiter(other: Stack): boolean {
-    return [...this.#decoded().#awaiting.keys()].some((fn) => other.#decoded().#awaiting.has(fn));
+    return this.#decoded().#awaiting.some(({ fn }) =>
+      other.#decoded().#awaiting.some((frame) => frame.fn === fn),
+    );
   }
 
   #decoded(): this {
     if (!this.#captured) return this;
-    this.#running = new Map();
-    this.#awaiting = new Map();
-    let isBelowEventLoop = false;
-    for (const site of callSites(this.#captured)) {
-      const file = site.getFileName();
-      // A function is known by where it is defined, so that anonymous and minified ones differ too.
-      const fn = `${file}:${site.getEnclosingLineNumber()}:${site.getEnclosingColumnNumber()}`;
-      isBelowEventLoop ||= file === 'node:internal/process/task_queues';
-      const place = `${site.getLineNumber()}:${site.getColumnNumber()}`;
-      if (!site.isAsync() && !isBelowEventLoop) this.#running.set((this.#resumed = fn), place);
-      else if (site.isAsync() && site.getPromiseIndex() === null) this.#awaiting.set(fn, place);
-    }
+    const sites = callSites(this.#captured);
+    const running = sites.filter((site) => !site.isAsync());
+    const eventLoop = running.findIndex((site) => site.getFileName() === 'node:internal/process/task_queues');
+    this.#running = (eventLoop < 0 ? running : running.slice(0, eventLoop)).map(frameOf);
+    this.#awaiting = sites.filter((site) => site.isAsync() && site.getPromiseIndex() === null).map(frameOf);
     this.#captured = undefined;
     return this;
   }
+}
+
+function frameOf(site: NodeJS.CallSite): Frame {
+  return {
+    fn: `${site.getFileName()}:${site.getEnclosingLineNumber()}:${site.getEnclosingColumnNumber()}`,
+    place: `${site.getLineNumber()}:${site.getColumnNumber()}`,
+  };
+}
+
+function includes(frames: readonly Frame[], { fn, place }: Frame): boolean {
+  return frames.some((frame) => frame.fn === fn && frame.place === place);
+}
+
+function hasMoved(frame: Frame, before: readonly Frame[]): boolean {
+  return before.some(({ fn }) => fn === frame.fn) && !includes(before, frame);
 }
 
 // `Reflect.set` does not throw where `Error` is frozen. The trace is then empty, and no await is seen.

@@ -109,8 +109,9 @@ export class Attempt<H extends Held> {
     return this.#settled?.isAwaited ?? false;
   }
 
+  /** Whether it was made in a context that had `other`. */
   cameAfter(other: Attempt<H>): boolean {
-    return this.#inherited === other.serial;
+    return this.#inherited === other.serial || this.#nearest((each) => each === other) !== undefined;
   }
 
   /** How far from `here` the nearest function is that awaited it. `Infinity` if none did. */

@@ -89,16 +89,16 @@ export class OpenAttempts<H extends Held> {
     const own = nearest(visible, (each) => each.distance(here));
     const [last] = own.attempts;
 
-    // Above a hold that the caller has, only an attempt made since can matter.
+    // A later attempt of the same flow has inherited its context. An earlier one matters only if the last has ended.
     const open = this.#byKey.get(keyOf(lock));
-    const isLast = last === first && last?.isHeld;
+    const mayBeOwn = (each: Attempt<H>): boolean =>
+      !last ||
+      each.cameAfter(last) ||
+      (!!first && each.cameAfter(first)) ||
+      (!last.isHeld && each.serial < last.serial);
     const others = [...(open?.active.keys() ?? []), ...(open?.ended.keys() ?? [])].filter(
       (each) =>
-        (!isLast || each.cameAfter(last)) &&
-        each.isOpen &&
-        !each.wasRetried &&
-        each.isOn(lock) &&
-        !visible.includes(each),
+        mayBeOwn(each) && each.isOpen && !each.wasRetried && each.isOn(lock) && !visible.includes(each),
     );
     const hidden = nearest(others, (each) => each.hiddenDistance(here));
 

@@ -167,3 +167,22 @@ contract(
   },
   { needs: ['reentrant'] },
 );
+
+contract('a handler that starts another run of itself still unlocks its own hold', async (t) => {
+  const locks = await t.client();
+  const others: Promise<unknown>[] = [];
+  async function handle(work?: () => Promise<void>): Promise<void> {
+    if (!work) return void (await (await t.lockOf(locks).tryLock())?.unlock());
+    await t.lockOf(locks).lock();
+    await work();
+    await t.lockOf(locks).unlock();
+  }
+  await handle(async () => {
+    await sleep(0);
+    const ended = gate();
+    others.push(handle().finally(ended.open));
+    await ended.opened;
+  });
+  await Promise.all(others);
+  expect(await t.isFree()).toBe(true);
+});

@@ -7,7 +7,8 @@ const librariesOn = require('./libraries.cjs');
 /** While it is a list, timers that fire are put in it instead of being run. */
 let postponed;
 const { setTimeout: realSetTimeout } = globalThis;
-globalThis.setTimeout = (callback, ms, ...args) =>
+// Redlatch takes it when it loads.
+require('node:timers').setTimeout = (callback, ms, ...args) =>
   realSetTimeout(() => (postponed ? postponed.push(() => callback(...args)) : callback(...args)), ms);
 
 function verbsOn(connection, watchdogMs) {
