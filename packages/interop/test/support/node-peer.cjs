@@ -1,15 +1,16 @@
 // The Node peer. peer.ts describes its requests and replies.
 const { createInterface } = require('node:readline');
 const { setTimeout: sleep } = require('node:timers/promises');
-const { connect } = require('./connect.cjs');
-const librariesOn = require('./libraries.cjs');
 
 /** While it is a list, timers that fire are put in it instead of being run. */
 let postponed;
 const { setTimeout: realSetTimeout } = globalThis;
-// Redlatch takes it when it loads.
+// Redlatch takes it when it loads, so this comes first.
 require('node:timers').setTimeout = (callback, ms, ...args) =>
   realSetTimeout(() => (postponed ? postponed.push(() => callback(...args)) : callback(...args)), ms);
+
+const { connect } = require('./connect.cjs');
+const librariesOn = require('./libraries.cjs');
 
 function verbsOn(connection, watchdogMs) {
   const { locks, clients } = connection;
