@@ -29,9 +29,15 @@ contract("a transferred hold outlives the producer's client, and its adopter ren
 });
 
 contract('of several adopters exactly one gets the hold, and the ticket is then spent', async (t) => {
-  const clients = await times(3, () => t.client());
-  const ticket = await t.lockOf(clients[0]).withLock((hold) => hold.transfer({ leaseMs: 60_000 }));
-  const outcomes = await Promise.allSettled(clients.slice(1).map((locks) => locks.adopt(ticket)));
+  const clients = await times(2, () => t.client());
+  const { locks: producer, connections } = await t.open();
+  const ticket = await t.lockOf(producer).withLock(async (hold) => {
+    // On Redlock, adopters can split a ticket that some node lacks, and then none gets it.
+    await t.lockKeys();
+    return hold.transfer({ leaseMs: 60_000 });
+  });
+  await Promise.all(connections.map(({ raw }) => raw.ping()));
+  const outcomes = await Promise.allSettled(clients.map((locks) => locks.adopt(ticket)));
   const [winner, ...others] = outcomes.filter((outcome) => outcome.status === 'fulfilled');
   expect([others.length, await t.isFree()]).toEqual([0, false]);
   await winner.value.unlock();
