@@ -5,7 +5,9 @@ import {
   Scope,
   scopedTest,
   sharedServers,
+  simulatedTest,
   waitFor,
+  type Platform,
   type ClientSpec,
   type Driver,
   type Target,
@@ -55,8 +57,9 @@ export class Trial extends Scope {
     readonly kind: Kind,
     driver: Driver,
     servers: Scope['servers'],
+    platform?: Platform,
   ) {
-    super(driver, servers);
+    super(driver, servers, platform);
     this.target = { kind: kind.getter ?? kind.id, name: this.name };
     this.rivalTarget = { kind: kind.rival ?? this.target.kind, name: this.name };
   }
@@ -139,18 +142,38 @@ export class Trial extends Scope {
   }
 }
 
-/** Declares a case on both adapters, for each kind that has the traits in `needs` and none in `without`. */
-export function contract(
-  title: string,
-  body: (trial: Trial) => Promise<unknown>,
-  { needs = [], without = [] }: { needs?: Trait[]; without?: Trait[] } = {},
-): void {
-  for (const kind of KINDS) {
+interface Traits {
+  needs?: Trait[];
+  without?: Trait[];
+}
+
+type Case = (trial: Trial) => Promise<unknown>;
+
+function kindsWith({ needs = [], without = [] }: Traits): Kind[] {
+  return KINDS.filter((kind) => {
     const lacks = (trait: Trait) => kind.lacks?.includes(trait);
-    if (needs.some(lacks) || !without.every(lacks)) continue;
+    return !needs.some(lacks) && without.every(lacks);
+  });
+}
+
+/** Declares a case on real Redis and both adapters, for each kind with the traits in `needs` and none in `without`. */
+export function contract(title: string, body: Case, traits: Traits = {}): void {
+  for (const kind of kindsWith(traits)) {
     for (const driver of DRIVERS) {
       const newTrial = async () => new Trial(kind, driver, await sharedServers(kind.servers ?? 1));
       scopedTest(`${title} [${kind.id}, ${driver}]`, newTrial, body);
     }
+  }
+}
+
+/** Like `contract`, on virtual time. */
+export function simulatedContract(title: string, body: Case, traits: Traits = {}): void {
+  for (const kind of kindsWith(traits)) {
+    simulatedTest(
+      `${title} [${kind.id}, simulated]`,
+      kind.servers ?? 1,
+      (...args) => new Trial(kind, ...args),
+      body,
+    );
   }
 }

@@ -1,29 +1,34 @@
 import type { RedisServer } from '@redlatch/testing';
 import type { Lock, LockClient } from 'redlatch';
-import { getters, scenario, waitFor, type Scope } from '../support/index.js';
+import { getters, scenario, simulated, waitFor, type Scope } from '../support/index.js';
 
 export const EXCLUSIVE_KINDS = ['lock', 'write', 'multi', 'simple'] as const;
 export const FENCED_KINDS = ['lock', 'write', 'multi'] as const;
 
-/** Each title has a block of its own, because dozens of quorums at once would starve each other's renewals. */
-export function onNodes(count: number, title: string, body: (scope: Scope) => Promise<unknown>): void {
-  describe(title, () => scenario(`on ${count} nodes`, body, { servers: count }));
+type Body = (scope: Scope) => Promise<unknown>;
+/** `get` gives a client's lock of the kind under test, on the scope's name. */
+type KindBody = (scope: Scope, get: (locks: LockClient, options?: object) => Lock) => Promise<unknown>;
+
+export function onNodes(count: number, title: string, body: Body): void {
+  scenario(`${title}, on ${count} nodes`, body, { servers: count });
 }
 
-/** Declares the test for each kind. `get` gives a client's lock of that kind on the scope's name. */
-export function forKinds(
-  kinds: readonly string[],
-  title: string,
-  body: (scope: Scope, get: (locks: LockClient, options?: object) => Lock) => Promise<unknown>,
-): void {
-  describe(title, () => {
-    for (const kind of kinds) {
-      const run = (scope: Scope) =>
-        body(scope, (locks, options) => getters[kind](locks, scope.name, options));
-      scenario(kind, run, { servers: 3 });
-    }
-  });
+export function onSimulatedNodes(count: number, title: string, body: Body): void {
+  simulated(`${title}, on ${count} nodes`, body, { servers: count });
 }
+
+function eachKind(declare: typeof scenario) {
+  return (kinds: readonly string[], title: string, body: KindBody): void => {
+    for (const kind of kinds) {
+      const run: Body = (scope) => body(scope, (locks, options) => getters[kind](locks, scope.name, options));
+      declare(`${title} [${kind}]`, run, { servers: 3 });
+    }
+  };
+}
+
+/** Declares the test for each kind, on three nodes. */
+export const forKinds = eachKind(scenario);
+export const forSimulatedKinds = eachKind(simulated);
 
 export async function keysOn(scope: Scope, node: RedisServer): Promise<string[]> {
   return (await node.command('KEYS', `*${scope.name}*`)) as string[];

@@ -1,8 +1,6 @@
 import { once } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { LockClient } from 'redlatch';
-
-export { sleep };
+import { sleep } from './time.js';
 
 /** A promise that the test resolves. */
 export function gate(): { opened: Promise<void>; open: () => void } {
@@ -25,27 +23,6 @@ export function failureOf(promise: Promise<unknown>): Promise<Error> {
 
 export async function aborted(signal: AbortSignal): Promise<void> {
   if (!signal.aborted) await once(signal, 'abort');
-}
-
-/**
- * Races timers on the same event loop, so a stall of the whole process delays both alike. The last 50 ms are
- * counted in steps, which one stall cannot use up at once.
- */
-export function settlesWithin(promise: Promise<unknown>, ms: number): Promise<boolean> {
-  return new Promise((resolve) => {
-    let timer: NodeJS.Timeout;
-    const countDown = (left: number): void => {
-      const step = left > 50 ? left - 50 : Math.min(left, 10);
-      if (left > 0) timer = setTimeout(countDown, step, left - step);
-      else setImmediate(resolve, false);
-    };
-    const settled = (): void => {
-      clearTimeout(timer);
-      resolve(true);
-    };
-    countDown(ms);
-    promise.then(settled, settled);
-  });
 }
 
 export function times<T>(count: number, task: (index: number) => T): Promise<Awaited<T>[]> {

@@ -1,15 +1,9 @@
 import { randomUUID } from 'node:crypto';
-import { monitorEventLoopDelay } from 'node:perf_hooks';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { startProxy, startRedis, type FaultProxy, type RedisServer } from '@redlatch/testing';
 import type { LockClient, RedisAdapter, ScriptCall } from 'redlatch';
-// Loaded now, since loading them on first use would block the event loop under running tests.
-import '@redlatch/ioredis';
-import '@redlatch/node-redis';
-import 'ioredis';
-import 'redis';
 import { Child } from './child.js';
 import { connect, createClient } from './open.cjs';
+import { settlesWithin } from './time.js';
 
 export const DRIVERS = ['ioredis', 'node-redis'] as const;
 export type Driver = (typeof DRIVERS)[number];
@@ -29,6 +23,23 @@ export interface ClientSpec {
   watchdogMs?: number;
 }
 
+/** Where a scope gets its servers, proxies, connections and processes: the machine, or a simulation. */
+export interface Platform {
+  newId(): string;
+  startRedis: typeof startRedis;
+  startProxy: typeof startProxy;
+  connect(driver: Driver, url: string, driverOptions?: object): Promise<Omit<Connection, 'calls'>>;
+  fork(): Child;
+}
+
+const MACHINE: Platform = {
+  newId: () => randomUUID().slice(0, 8),
+  startRedis,
+  startProxy,
+  connect,
+  fork: () => new Child(),
+};
+
 const shared: Promise<RedisServer>[] = [];
 afterAll(() => Promise.all(shared.map(async (server) => (await server).stop())));
 
@@ -39,17 +50,19 @@ export function sharedServers(count: number): Promise<RedisServer[]> {
 
 /** One test's prefix, clients, proxies and processes. All of them end with the test. */
 export class Scope {
-  readonly prefix = `t${randomUUID().slice(0, 8)}`;
+  readonly prefix: string;
   /** A lock name that no other test uses, for kinds that live outside the prefix too. */
-  readonly name = `n${randomUUID().slice(0, 8)}`;
-  /** The shortest watchdog lease of its clients. */
-  shortestLeaseMs = Infinity;
+  readonly name: string;
   private readonly cleanups: (() => unknown)[] = [];
 
   constructor(
     readonly driver: Driver,
     public servers: RedisServer[],
-  ) {}
+    private readonly platform = MACHINE,
+  ) {
+    this.prefix = `t${platform.newId()}`;
+    this.name = `n${platform.newId()}`;
+  }
 
   defer(cleanup: () => unknown): void {
     this.cleanups.unshift(cleanup);
@@ -57,20 +70,20 @@ export class Scope {
 
   /** Replaces the shared servers with as many of this test's own. */
   async ownServers(options?: Parameters<typeof startRedis>[0]): Promise<RedisServer[]> {
-    this.servers = await Promise.all(this.servers.map(() => startRedis(options)));
+    this.servers = await Promise.all(this.servers.map(() => this.platform.startRedis(options)));
     for (const server of this.servers) this.defer(() => server.stop());
     return this.servers;
   }
 
   /** One fault proxy before each server. */
   async proxies(): Promise<FaultProxy[]> {
-    const proxies = await Promise.all(this.servers.map((server) => startProxy(server)));
+    const proxies = await Promise.all(this.servers.map((server) => this.platform.startProxy(server)));
     for (const proxy of proxies) this.defer(() => proxy.stop());
     return proxies;
   }
 
   async connect(url = this.servers[0].url, driverOptions?: object): Promise<Connection> {
-    const connection = (await connect(this.driver, url, driverOptions)) as Connection;
+    const connection = (await this.platform.connect(this.driver, url, driverOptions)) as Connection;
     this.defer(() => connection.close());
     const { adapter } = connection;
     const run = adapter.run.bind(adapter);
@@ -86,10 +99,9 @@ export class Scope {
   async open({ via = this.servers, ...options }: ClientSpec = {}) {
     const connections = await Promise.all(via.map(({ url }) => this.connect(url)));
     const adapters = connections.map(({ adapter }) => adapter);
-    this.noteLease(options.watchdogMs);
     const locks = createClient(adapters, { prefix: this.prefix, ...options }) as LockClient;
     // A failed test may leave a callback running, which `close()` would await for ever.
-    this.defer(() => Promise.race([locks.close(), sleep(5000, undefined, { ref: false })]));
+    this.defer(() => settlesWithin(locks.close(), 5000));
     return { locks, connections, calls: connections[0].calls };
   }
 
@@ -98,8 +110,7 @@ export class Scope {
   }
 
   async spawn({ via = this.servers, ...options }: ClientSpec = {}): Promise<Child> {
-    this.noteLease(options.watchdogMs);
-    const child = new Child();
+    const child = this.platform.fork();
     this.defer(() => child.kill());
     const urls = via.map(({ url }) => url);
     await child.open({ driver: this.driver, urls, options: { prefix: this.prefix, ...options } });
@@ -122,35 +133,19 @@ export class Scope {
       for (const cleanup of this.cleanups) await cleanup();
     }
   }
-
-  private noteLease(watchdogMs = Infinity): void {
-    this.shortestLeaseMs = Math.min(this.shortestLeaseMs, watchdogMs);
-  }
 }
 
-/**
- * Declares a concurrent test. A process that stalls rightly loses its short leases, so a failed run is repeated,
- * twice at most, if the event loop was measured to stall for a third of one.
- */
+/** Declares a concurrent test on real servers. */
 export function scopedTest<S extends Scope>(
   title: string,
   newScope: () => Promise<S>,
   body: (scope: S) => Promise<unknown>,
 ): void {
+  // Now, since loading them on first use would block the event loop under running tests.
+  for (const name of ['@redlatch/ioredis', '@redlatch/node-redis', 'ioredis', 'redis']) require(name);
   test.concurrent(title, async () => {
-    for (let repeats = 0; ; repeats++) {
-      const scope = await newScope();
-      const delays = monitorEventLoopDelay({ resolution: 50 });
-      delays.enable();
-      try {
-        return await scope.run(() => body(scope));
-      } catch (error) {
-        await sleep(50);
-        if (repeats === 2 || delays.max / 1e6 < scope.shortestLeaseMs / 3) throw error;
-      } finally {
-        delays.disable();
-      }
-    }
+    const scope = await newScope();
+    await scope.run(() => body(scope));
   });
 }
 

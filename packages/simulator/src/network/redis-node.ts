@@ -36,11 +36,15 @@ export class RedisNode {
     try {
       return this.server.run(call);
     } finally {
-      // Lua walks a table in an order that differs from one start to the next, and a seed must not depend on it.
-      const messages = this.published.splice(0).sort(([a], [b]) => Number(a > b) - Number(a < b));
-      for (const [channel, message] of messages) {
-        for (const listener of this.listenersOf(channel)) listener.send(channel, message);
-      }
+      this.sendMessages();
+    }
+  }
+
+  command(...words: string[]): unknown {
+    try {
+      return this.server.command(...words);
+    } finally {
+      this.sendMessages();
     }
   }
 
@@ -50,6 +54,14 @@ export class RedisNode {
 
   close(): void {
     this.server.close();
+  }
+
+  private sendMessages(): void {
+    // Lua walks a table in an order that differs from one start to the next, and a seed must not depend on it.
+    const messages = this.published.splice(0).sort(([a], [b]) => Number(a > b) - Number(a < b));
+    for (const [channel, message] of messages) {
+      for (const listener of this.listenersOf(channel)) listener.send(channel, message);
+    }
   }
 
   private listenersOf(channel: string): Subscription[] {

@@ -8,12 +8,12 @@ const MAX_DRIFT_PPM = 5000;
 const MAX_SKEW_MS = 2000;
 const TURN_MS = 0.01;
 
-/** A process's clocks, timers and randomness. Its clocks have an origin, a skew and a rate of their own. */
-export function createRuntime(host: Process, random: Random): Runtime {
+/** A process's clocks, timers and randomness. Unless `exact`, its clocks have a skew and a rate of their own. */
+export function createRuntime(host: Process, random: Random, { exact = false } = {}): Runtime {
   const { world } = host;
-  const rate = 1 + random.between(-MAX_DRIFT_PPM, MAX_DRIFT_PPM) / 1e6;
+  const rate = exact ? 1 : 1 + random.between(-MAX_DRIFT_PPM, MAX_DRIFT_PPM) / 1e6;
   const origin = random.between(0, 100_000);
-  const wallOrigin = EPOCH_MS + random.between(-MAX_SKEW_MS, MAX_SKEW_MS);
+  const wallOrigin = EPOCH_MS + (exact ? 0 : random.between(-MAX_SKEW_MS, MAX_SKEW_MS));
   const fraction = (): number => random.between(0, 2 ** 30 - 1) / 2 ** 30;
   const sixCharacters = (): string =>
     random
