@@ -3,17 +3,21 @@ local RECEIPT_MS = '10000'
 -- Tokens outlive a lost counter only while they do not run ahead of the clock, so reserving stops here.
 local MAX_LEAD_US = 5000
 
-local flags = ARGV[2]
+-- quorum    the server is one node of a Redlock
+-- describe  report the replicas; with `sentinel`, the server is under Sentinel
+-- ledger, receipt, awaited  these keys end KEYS, in this order
+-- awaited   the numbers of the client's unanswered batches, of which this is the last; with `note`, store them
+local header = cjson.decode(ARGV[2])
 local last = #KEYS
-local awaited = string.match(flags, 'A(.*)')
+local awaited = header.awaited
 local awaited_key, receipt_key, ledger_key
 if awaited then
   awaited_key, last = KEYS[last], last - 1
 end
-if string.find(flags, 'R', 1, true) then
+if header.receipt then
   receipt_key, last = KEYS[last], last - 1
 end
-if string.find(flags, 'L', 1, true) then
+if header.ledger then
   ledger_key = KEYS[last]
 end
 
@@ -21,9 +25,9 @@ local batch = {
   ledger_key = ledger_key,
   -- The contended locks that this batch has open, by key. What Redis has of them is out of date.
   views = {},
-  quorum = string.find(flags, 'Q', 1, true),
-  describe = string.find(flags, 'D', 1, true),
-  sentinel = string.find(flags, 'S', 1, true),
+  quorum = header.quorum,
+  describe = header.describe,
+  sentinel = header.sentinel,
 }
 
 -- After a slow or failed batch, a release notes which batches its client still awaits. An older one that is not among
@@ -56,7 +60,7 @@ batch.now = now
 -- Issues a token above all earlier ones and sets `reserve` more aside. Returns the token and how many it set aside.
 -- On a quorum the client's proposal stands in for the clock, so that the nodes tend to issue the same token.
 function batch.issue(request)
-  local reserve = request.reserve
+  local reserve = tonumber(request.reserve) or 0
   now()
   counter = counter or tonumber(redis.call('HGET', ledger_key, 'token')) or now_us - 1
   local token = math.max(counter + 1, tonumber(request.proposal) or now_us)
@@ -133,7 +137,7 @@ function batch.finish()
     done[#done + 1] = ''
     redis.pcall('SET', receipt_key, table.concat(done, '\n'), 'PX', RECEIPT_MS)
   end
-  if awaited and is_newest and string.find(flags, 'N', 1, true) then
+  if awaited and is_newest and header.note then
     redis.pcall('SET', awaited_key, awaited, 'PX', RECEIPT_MS)
   end
   if wakes then

@@ -6,8 +6,8 @@ local holders, queue, state = require('holders'), require('queue'), require('sta
 local verbs = {}
 
 local function grant(view, id, request, holder, owners_token)
-  local expires = batch.now() + request.amount
-  batch.lease(request.amount)
+  local expires = batch.now() + request.leaseMs
+  batch.lease(request.leaseMs)
   local repeated = holder and holder.token ~= '0'
   if holder then
     holder.expires = repeated and math.max(holder.expires, expires) or expires
@@ -18,7 +18,7 @@ local function grant(view, id, request, holder, owners_token)
     return 'granted ' .. holder.token .. ' 0 0'
   end
   local token, reserved = batch.issue(request)
-  -- A quorum's client may not accept the owner's token from this node alone, and then stamps the new one.
+  -- A quorum's client may not accept the owner's token from this node alone, and then stores the new one.
   local stored = owners_token or token
   if holder then
     holders.reassign(view, holder, stored, request.info)
@@ -65,25 +65,26 @@ function verbs.acquire(view, id, request)
   end
 
   local holder = holders.get(view, id)
-  local owners_token = info.owner and string.find(request.flags, '[meh]') and hash.get(view, 't:' .. info.owner)
+  local may_reenter = request.mayReenter or request.intent == 'reenter' or request.intent == 'heal'
+  local owners_token = info.owner and may_reenter and hash.get(view, 't:' .. info.owner)
   if holder then
     return grant(view, id, request, holder, holder.token == '0' and owners_token)
   elseif owners_token then
-    if info.mode == 'w' and request.flags ~= 'h' and not hash.get(view, 'w:' .. info.owner) then
+    if info.mode == 'w' and request.intent ~= 'heal' and not hash.get(view, 'w:' .. info.owner) then
       return 'deadlock'
     elseif queued then
       queue.leave(view, id)
     end
     return grant(view, id, request, nil, owners_token)
-  elseif request.flags == 'e' then
+  elseif request.intent == 'reenter' then
     return 'gone'
-  elseif request.flags == 'h' and make_room(view, id, info) then
+  elseif request.intent == 'heal' and make_room(view, id, info) then
     return grant(view, id, request)
   elseif not ring.first(view, 'queue') and holders.admit(view, info) then
     return grant(view, id, request)
   end
 
-  local joined = string.find(request.flags, 'w') and not queued
+  local joined = request.intent == 'wait' and not queued
   if joined then
     queue.join(view, id, request.info, request.rank)
     -- A rank may put the newcomer at the front.
@@ -112,18 +113,18 @@ end
 function verbs.renew(view, id, request)
   local holder = granted(view, id)
   if holder then
-    holder.expires = math.max(holder.expires, batch.now() + request.amount)
+    holder.expires = math.max(holder.expires, batch.now() + request.leaseMs)
     holders.save(view, holder)
-    batch.lease(request.amount)
+    batch.lease(request.leaseMs)
     return 'ok'
   end
 end
 
-function verbs.stamp(view, id, request)
+function verbs.reassign(view, id, request)
   local holder = granted(view, id)
   if holder then
-    holders.reassign(view, holder, request.amount, request.info)
-    batch.raise(request.amount + request.reserve)
+    holders.reassign(view, holder, request.token, request.info)
+    batch.raise(request.token + (request.reserve or 0))
     return 'ok'
   end
 end
@@ -138,10 +139,10 @@ function verbs.move(view, ids, request)
       return 'conflict owner'
     end
     holders.remove(view, holder)
-    holder.id, holder.token, holder.info = id, batch.digits(request.reserve), request.info
-    holder.expires = batch.now() + request.amount
+    holder.id, holder.token, holder.info = id, request.token, request.info
+    holder.expires = batch.now() + request.leaseMs
     holders.add(view, holder)
-    batch.lease(request.amount)
+    batch.lease(request.leaseMs)
   else
     -- A resend. It writes, so that WAIT has a write to confirm.
     holders.save(view, holder)
@@ -152,7 +153,7 @@ end
 -- Every attempt on a quorum gets a new token, so a late yield cannot undo a later attempt.
 function verbs.yield(view, id, request)
   local holder = granted(view, id)
-  if holder and holder.token == request.amount then
+  if holder and holder.token == request.token then
     holders.remove(view, holder)
     queue.join(view, id, holder.info, request.rank)
     queue.advance(view, id)
@@ -164,11 +165,11 @@ function verbs.release(view, id, request)
   local holder = holders.get(view, id)
   if holder then
     holders.remove(view, holder)
-    if request.flags == 'f' then
+    if request.force then
       batch.alert(id)
-    elseif request.amount ~= '0' and holder.token ~= '0' then
+    elseif request.keepMs and holder.token ~= '0' then
       -- Under another id and with no owner, so that neither a resend nor a re-entry finds it.
-      holder.id, holder.token, holder.expires = id .. '~', '0', batch.now() + request.amount
+      holder.id, holder.token, holder.expires = id .. '~', '0', batch.now() + request.keepMs
       holders.add(view, holder)
       -- The next waiter has only heard of the lease, and must learn when this ends instead.
       if ring.first(view, 'queue') then

@@ -21,7 +21,7 @@ local function verb(run)
   end
 end
 
--- amount: the time to live. reserve: the count. Replies "ok 1" if it was set, else "ok 0".
+-- Fields: count, ttlMs. Replies "ok 1" if it was set, else "ok 0".
 latch.set = verb(function(key, id, request, state)
   if state.set == id then
     batch.prolong(key, 1)
@@ -30,8 +30,8 @@ latch.set = verb(function(key, id, request, state)
     return 'ok 0'
   end
   local round = state.epoch and state.round + 1 or '1'
-  redis.call('HSET', key, 'latch', request.reserve, 'epoch', state.epoch or id, 'round', round, 'set', id)
-  redis.call('PEXPIRE', key, request.amount)
+  redis.call('HSET', key, 'latch', request.count, 'epoch', state.epoch or id, 'round', round, 'set', id)
+  redis.call('PEXPIRE', key, request.ttlMs)
   -- The last round's countDown calls may still be resent.
   local fields = state.epoch and redis.call('HGETALL', key) or {}
   for index = 1, #fields, 2 do
@@ -69,21 +69,22 @@ latch.count = verb(function(_, _, _, state)
   return 'ok ' .. batch.digits(state.count)
 end)
 
--- id: "epoch round" as `acquire` last told it. info: the channel.
+-- id: "epoch round" as `acquire` last told it. Fields: channel.
 -- Replies "ok 1" if that round was counting, else "ok 0".
 latch.delete = verb(function(key, id, request, state)
   if state.count == 0 or id ~= state.epoch .. ' ' .. state.round then
     return batch.replayed(id) and 'ok 1' or 'ok 0'
   end
   redis.call('DEL', key)
-  redis.pcall('PUBLISH', request.info, '0')
+  redis.pcall('PUBLISH', request.channel, '0')
   batch.record(id)
   return 'ok 1'
 end)
 
--- info: the "epoch round" that the waiter first saw, if any. Replies "ok", "gone" or "busy retryMs 0 epoch round".
+-- Fields: round, the "epoch round" that the waiter first saw, if any.
+-- Replies "ok", "gone" or "busy retryMs 0 epoch round".
 latch.acquire = verb(function(key, _, request, state)
-  local epoch, round = string.match(request.info, '^(%S+) (%d+)$')
+  local epoch, round = string.match(request.round or '', '^(%S+) (%d+)$')
   if epoch and epoch ~= state.epoch then
     return 'gone'
   elseif state.count == 0 or epoch and state.round > tonumber(round) then

@@ -19,20 +19,21 @@ function lock.before.acquire(first, size)
   taken = size > 1 and call('EXISTS', unpack(KEYS, first, first + size - 1)) == 0 and {}
 end
 
--- amount: the lease. flags: w join the queue if busy, m may re-enter, e only re-enter, h pass the queue.
+-- Fields: leaseMs, info, reserve (how many more tokens to set aside), mayReenter, and on a quorum proposal and rank.
+-- intent: "try"; "wait" joins the queue if busy; "reenter" only re-enters; "heal" passes the queue.
 -- Replies a bare token, "granted token reserved ownersToken", "busy retryMs joined holder", "gone", "deadlock"
 -- or "conflict kind".
 function lock.acquire(key, id, request)
   if views[key] or (not taken or taken[key]) and call('EXISTS', key) == 1 then
     return contended('acquire', key, id, request)
-  elseif request.flags == 'e' then
+  elseif request.intent == 'reenter' then
     return 'gone'
   elseif taken then
     taken[key] = true
   end
   -- Tokens need only rise within a name, so the free names of a batch share one.
   local token, stamp, reserved = shared_token, shared_stamp, 0
-  if not token or request.reserve > 0 or request.proposal ~= shared_proposal then
+  if not token or request.reserve or request.proposal ~= shared_proposal then
     token, reserved = batch.issue(request)
     stamp = token .. ' ' .. batch.digits(batch.now())
     shared_token, shared_stamp, shared_proposal = token, stamp, request.proposal
@@ -41,25 +42,26 @@ function lock.acquire(key, id, request)
   if not info then
     info = require('info')(request.info)
     request.decoded = info
-    batch.lease(request.amount)
+    batch.lease(request.leaseMs)
   end
   call('HSET', key, info.mode .. ':' .. (info.owner or id), '1', 'l:' .. id, stamp, 'i', request.info)
-  call('PEXPIRE', key, request.amount)
-  return reserved == request.reserve and token or 'granted ' .. token .. ' 0 0'
+  call('PEXPIRE', key, request.leaseMs)
+  return (reserved > 0 or not request.reserve) and token or 'granted ' .. token .. ' 0 0'
 end
 
--- amount: the lease. Replies "ok" or "gone".
+-- Fields: leaseMs. Replies "ok" or "gone".
 function lock.renew(key, id, request)
   if views[key] or call('HEXISTS', key, 'l:' .. id) == 0 then
     return contended('renew', key, id, request)
   end
-  batch.prolong(key, request.amount)
+  batch.prolong(key, request.leaseMs)
   return 'ok'
 end
 
--- Ends a hold or a wait. amount: how long the lock stays taken. flags: f tell the holder. Replies "ok" or "gone".
+-- Ends a hold or a wait. Fields: keepMs (how long the lock stays taken), force (tell the holder).
+-- Replies "ok" or "gone".
 function lock.release(key, id, request)
-  if views[key] or request.amount ~= '0' or request.flags == 'f' or call('HDEL', key, 'l:' .. id) == 0 then
+  if views[key] or request.keepMs or request.force or call('HDEL', key, 'l:' .. id) == 0 then
     return contended('release', key, id, request)
   end
   emptied = emptied or {}
@@ -74,20 +76,26 @@ function lock.after.release()
   end
 end
 
--- Gives a hold a new token (amount) and a new info. Replies "ok" or "gone".
-function lock.stamp(key, id, request)
-  return contended('stamp', key, id, request)
+-- Gives a hold a new token and info. Fields: token, reserve, info. Replies "ok" or "gone".
+function lock.reassign(key, id, request)
+  return contended('reassign', key, id, request)
 end
 
--- id: "newId oldId". Gives the hold to the new id, with a new lease (amount), token (reserve) and info.
+-- id: "newId oldId". Gives the hold to the new id. Fields: leaseMs, token, info.
 -- Replies "ok", "gone", or "conflict owner" if its owner has another hold, which would stay beside it.
 function lock.move(key, ids, request)
   return contended('move', key, ids, request)
 end
 
--- Puts a hold whose token is `amount` back in the queue. Replies "ok" or "gone".
+-- Puts a hold back in the queue. Fields: token (the hold's), rank. Replies "ok" or "gone".
 function lock.yield(key, id, request)
   return contended('yield', key, id, request)
+end
+
+-- Fields: side ("read" or "write"), to count only those holders.
+-- Replies "ok" and the longest remaining lease in ms, or -2 if nobody holds the lock.
+function lock.status(key, _, request)
+  return require('status')(key, request.side)
 end
 
 -- Replies "state" and the JSON array [holders, waiters, waiter count, latch count].

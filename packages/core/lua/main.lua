@@ -1,11 +1,10 @@
 -- Runs a batch of operations. Running a batch twice equals running it once.
 --
--- KEYS     each operation's key (a fenced Redisson acquire has two), then those that are flagged
--- ARGV     the prefix; the flags; then for each run of equal requests: the request, how many there are, their ids
--- flags    Q one node of a quorum, D describe the replicas, S under Sentinel; L ledger key, R receipt key,
---          A awaited key, followed by the numbers of the client's unanswered batches, of which this is the last;
---          N note those numbers
--- request  "module.verb amount reserve flags info"; on a quorum "proposal/rank" may follow the flags
+-- KEYS     each operation's key (a fenced Redisson acquire has two), then those that the header names
+-- ARGV     the prefix; the header; then for each run of equal requests: the request, how many there are, their ids
+-- header   a JSON object, described in batch.lua
+-- request  `module.verb {fields} name=text`. The fields are JSON, with numbers as strings of digits, and each verb
+--          lists its own. One last field may follow as raw text, which is how anything from a user travels.
 -- reply    one line about the server, then one line for each operation
 local batch = require('batch')
 if batch.is_late then
@@ -19,22 +18,12 @@ local key_step = 1
 local parsed = {}
 
 local function parse(text)
-  local name, verb, amount, reserve, flags, proposal, rank, start =
-    string.match(text, '^(%a+)%.(%a+) (%d+) (%d+) (%a*)(%d*)/?(%d*) ()')
-  local module = require(name)
-  parsed[text] = {
-    run = module[verb],
-    before = module.before and module.before[verb],
-    after = module.after and module.after[verb],
-    amount = amount,
-    reserve = tonumber(reserve),
-    flags = flags,
-    proposal = proposal,
-    rank = rank,
-    info = string.sub(text, start),
-    keys = flags == 'c' and 2 or 1,
-  }
-  return parsed[text]
+  local name, verb, fields, last_name, last_text = string.match(text, '^(%a+)%.(%a+) (%b{}) ?(%a*)=?(.*)')
+  local module, request = require(name), cjson.decode(fields)
+  request[last_name], request.run = last_text, module[verb]
+  request.before, request.after = module.before and module.before[verb], module.after and module.after[verb]
+  parsed[text] = request
+  return request
 end
 
 local function serve(request)
@@ -47,7 +36,7 @@ end
 
 while argv[argument] do
   local request, size = parsed[argv[argument]] or parse(argv[argument]), tonumber(argv[argument + 1])
-  argument, last, key_step = argument + 2, count + size, request.keys
+  argument, last, key_step = argument + 2, count + size, request.fenced and 2 or 1
   if request.before then
     request.before(key, size)
   end

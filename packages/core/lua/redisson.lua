@@ -30,14 +30,14 @@ local function entries(key)
   return ours[1] and ours or foreign, held_token
 end
 
--- flags: c take the token from Redisson's counter, which is the second key.
+-- Fields: leaseMs, info; fenced takes the token from Redisson's counter, which is the second key.
 function redisson.acquire(key, id, request, counter_key)
   local owner = decode(request.info).owner or id
   local token
   if redis.call('EXISTS', key) == 1 then
     local record = redis.call('HGET', key, OURS .. id)
     if record then
-      batch.prolong(key, request.amount)
+      batch.prolong(key, request.leaseMs)
       return (parse(record))
     end
     local held, held_token = entries(key)
@@ -45,14 +45,14 @@ function redisson.acquire(key, id, request, counter_key)
       return 'conflict data'
     elseif redis.call('HEXISTS', key, owner) == 0 then
       local left = redis.call('PTTL', key)
-      return 'busy ' .. batch.digits(left < 0 and request.amount or left) .. ' 0 ' .. held[1]
+      return 'busy ' .. batch.digits(left < 0 and request.leaseMs or left) .. ' 0 ' .. held[1]
     end
     token = held_token
   end
-  token = token or request.keys == 2 and batch.digits(redis.call('INCR', counter_key)) or batch.issue(request)
+  token = token or request.fenced and batch.digits(redis.call('INCR', counter_key)) or batch.issue(request)
   redis.call('HINCRBY', key, owner, 1)
   redis.call('HSET', key, OURS .. id, token .. ' ' .. batch.digits(batch.now()) .. ' ' .. request.info)
-  batch.prolong(key, request.amount)
+  batch.prolong(key, request.leaseMs)
   return token
 end
 
@@ -60,7 +60,7 @@ function redisson.renew(key, id, request)
   if redis.call('HEXISTS', key, OURS .. id) == 0 then
     return 'gone'
   end
-  batch.prolong(key, request.amount)
+  batch.prolong(key, request.leaseMs)
   return 'ok'
 end
 
@@ -68,7 +68,7 @@ function redisson.move(key, ids, request)
   local id, from = require('pair')(ids)
   local record = redis.call('HGET', key, OURS .. from)
   if not record then
-    return redisson.renew(key, id, { amount = 1 })
+    return redisson.renew(key, id, { leaseMs = 1 })
   end
   local token, since, info = parse(record)
   local owner = decode(info).owner or from
@@ -77,7 +77,7 @@ function redisson.move(key, ids, request)
   end
   redis.call('HSET', key, id, '1', OURS .. id, token .. ' ' .. since .. ' ' .. request.info)
   redis.call('HDEL', key, owner, OURS .. from)
-  redis.call('PEXPIRE', key, request.amount)
+  redis.call('PEXPIRE', key, request.leaseMs)
   return 'ok'
 end
 
@@ -87,12 +87,12 @@ local function announce(channel, sharded)
   return math.max(heard, sharded and tonumber(redis.pcall('SPUBLISH', channel, '0')) or 0)
 end
 
--- info: the channel. reserve: the number of a forced call.
--- flags: f force, s also publish to the shard. Replies "ok listeners" or "gone".
+-- Fields: keepMs, channel, sharded (also publish to the shard), force (the number of a forced call).
+-- Replies "ok listeners" or "gone".
 function redisson.release(key, id, request)
-  local forced = string.find(request.flags, 'f', 1, true)
+  local forced = request.force
   -- A Java thread takes the lock again under the same name, which a resent force must not touch.
-  local mark = forced and id .. ' ' .. request.reserve or id
+  local mark = forced and id .. ' ' .. forced or id
   if forced and batch.replayed(mark) then
     return 'ok'
   end
@@ -108,11 +108,15 @@ function redisson.release(key, id, request)
     end
   end
   redis.call('DEL', key)
-  if request.amount ~= '0' then
+  if request.keepMs then
     redis.call('HSET', key, id .. '~', '1')
-    redis.call('PEXPIRE', key, request.amount)
+    redis.call('PEXPIRE', key, request.keepMs)
   end
-  return 'ok ' .. announce(request.info, string.find(request.flags, 's', 1, true))
+  return 'ok ' .. announce(request.channel, request.sharded)
+end
+
+function redisson.status(key)
+  return entries(key) and 'ok ' .. batch.digits(redis.call('PTTL', key)) or 'conflict data'
 end
 
 function redisson.inspect(key)

@@ -66,7 +66,7 @@ function server.replication()
   return status .. ' ' .. id .. ' ' .. prompt
 end
 
--- Replies "identity trustedInMs horizonInMs token ageMs"; trustedInMs is -1 until somebody vouches for the node.
+-- Replies "identity trustedInMs horizonInMs token ageMs"; trustedInMs is -1 until somebody trusts the node.
 function server.node_status()
   if not batch.ledger_key then
     return ''
@@ -94,14 +94,14 @@ function server.ping()
   return 'ok'
 end
 
--- Lets the node's votes count after `amount` ms, and raises its counter to `reserve`.
--- info: the identity that the caller saw, so that a late call cannot vouch for a node that has restarted since.
-function server.vouch(key, _, request)
+-- Lets the node's votes count after `afterMs`, and raises its counter to `token`.
+-- `identity` is the one that the caller saw, so that a late call cannot trust a node that has restarted since.
+function server.trust(key, _, request)
   local identity, trusted = unpack(redis.call('HMGET', key, 'identity', 'trusted'))
-  if identity == request.info then
-    local from = math.min(batch.now() + request.amount, tonumber(trusted) or math.huge)
+  if identity == request.identity then
+    local from = math.min(batch.now() + request.afterMs, tonumber(trusted) or math.huge)
     redis.call('HSET', key, 'trusted', batch.digits(from))
-    batch.raise(request.reserve)
+    batch.raise(tonumber(request.token))
   end
   return 'ok'
 end

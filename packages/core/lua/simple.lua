@@ -10,13 +10,13 @@ end
 function simple.acquire(key, id, request)
   local value = redis.call('GET', key)
   if value == id then
-    batch.prolong(key, request.amount)
+    batch.prolong(key, request.leaseMs)
   elseif value then
     local left = redis.call('PTTL', key)
-    return 'busy ' .. batch.digits(left < 0 and request.amount or left) .. ' 0 ' .. entry(key, value)
+    return 'busy ' .. batch.digits(left < 0 and request.leaseMs or left) .. ' 0 ' .. entry(key, value)
   else
-    redis.call('SET', key, id, 'NX', 'PX', request.amount)
-    batch.lease(request.amount)
+    redis.call('SET', key, id, 'NX', 'PX', request.leaseMs)
+    batch.lease(request.leaseMs)
   end
   return '0'
 end
@@ -25,7 +25,7 @@ function simple.renew(key, id, request)
   if redis.call('GET', key) ~= id then
     return 'gone'
   end
-  batch.prolong(key, request.amount)
+  batch.prolong(key, request.leaseMs)
   return 'ok'
 end
 
@@ -35,8 +35,8 @@ function simple.move(key, ids, request)
   if value == id then
     batch.prolong(key, 1)
   elseif value == from then
-    redis.call('SET', key, id, 'PX', request.amount)
-    batch.lease(request.amount)
+    redis.call('SET', key, id, 'PX', request.leaseMs)
+    batch.lease(request.leaseMs)
   else
     return 'gone'
   end
@@ -45,17 +45,21 @@ end
 
 function simple.release(key, id, request)
   -- Another library may store the same value again, which a resent force must not touch.
-  local mark = request.flags == 'f' and id .. ' ' .. request.reserve or id
+  local mark = request.force and id .. ' ' .. request.force or id
   if mark ~= id and batch.replayed(mark) then
     return 'ok'
   elseif redis.call('GET', key) ~= id then
     return batch.replayed(id) or 'gone'
   end
   redis.call('DEL', key)
-  if request.amount ~= '0' then
-    redis.call('SET', key, '~' .. id, 'PX', request.amount)
+  if request.keepMs then
+    redis.call('SET', key, '~' .. id, 'PX', request.keepMs)
   end
   return batch.record(mark)
+end
+
+function simple.status(key)
+  return 'ok ' .. (redis.call('GET', key) and batch.digits(redis.call('PTTL', key)) or '-2')
 end
 
 function simple.inspect(key)

@@ -68,7 +68,7 @@ it.each<[string, Violation['kind'], Options]>([
   [
     'a renewal succeeds but prolongs nothing',
     'overlap',
-    inLua('holder.expires = math.max(holder.expires, batch.now() + request.amount)', ''),
+    inLua('holder.expires = math.max(holder.expires, batch.now() + request.leaseMs)', ''),
   ],
   ['a semaphore admits one too many', 'exceeded-permits', inLua('<= info.limit', '<= info.limit + 1')],
   [

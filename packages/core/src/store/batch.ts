@@ -84,21 +84,23 @@ export function encode(
 
     needs |= operation.needs;
   }
-  let flags = quorum ? 'Q' : describe ? (envelope.sentinel ? 'DS' : 'D') : '-';
+  let header = quorum ? ',"quorum":true' : describe ? ',"describe":true' : '';
+  if (describe && envelope.sentinel) header += ',"sentinel":true';
   if (needs & LEDGER) {
     keys.push(envelope.ledgerKey);
-    flags += 'L';
+    header += ',"ledger":true';
   }
   if (needs & RECEIPT && !batch.bare) {
     keys.push(envelope.receiptKey + String(batch.receipt));
-    flags += 'R';
+    header += ',"receipt":true';
   }
   const noted = note && (needs & RECEIPT) !== 0 && !batch.bare;
   if (noted || (needs & TIMELY && !batch.bare)) {
     keys.push(envelope.awaitedKey);
-    flags += noted ? 'NA' : 'A';
-    for (const number of awaited) flags += ` ${number}`;
+    header += noted ? ',"note":true,"awaited":"' : ',"awaited":"';
+    for (const number of awaited) header += ` ${number}`;
+    header += '"';
   }
-  args[1] = flags;
+  args[1] = `{${header.slice(1)}}`;
   return { keys, args, needs, noted };
 }

@@ -247,7 +247,7 @@ scenario(
     calls.length = 0;
     await blockers[1].unlock();
     const hold = await gathering;
-    expect(JSON.stringify(calls)).toContain('lock.acquire 24000 ');
+    expect(calls.flatMap(({ args }) => args).join()).toContain('lock.acquire {"leaseMs":"24000"');
     expect(hold.remainingMs).toBeLessThanOrEqual(3000);
   },
 );

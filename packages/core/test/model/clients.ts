@@ -4,7 +4,7 @@ import { times, type Scope } from '../support/index.js';
 
 /** Redis is asked for 20 ms instead, so the lease really ends there, and no stall here can spoil its grant. */
 export const EXPIRING_LEASE_MS = 60_001;
-const EXPIRING = new RegExp(`^(lock\\.(?:acquire|renew)) ${EXPIRING_LEASE_MS} `);
+const EXPIRING = new RegExp(`^(lock\\.(?:acquire|renew) {"leaseMs"):"${EXPIRING_LEASE_MS}"`);
 
 /** Three clients whose scripts can be run twice, or replaced by a broken variant. */
 export class Clients {
@@ -36,7 +36,7 @@ export class Clients {
   }
 
   private async send(call: ScriptCall, run: (call: ScriptCall) => Promise<string>): Promise<string> {
-    const args = call.args.map((arg) => arg.replace(EXPIRING, '$1 20 '));
+    const args = call.args.map((arg) => arg.replace(EXPIRING, '$1:"20"'));
     // A lease that ends between two runs rightly sends its caller to the back, which the model cannot foresee.
     const twice = this.resend && args.every((arg, index) => arg === call.args[index]);
     return (await times(twice ? 2 : 1, () => run({ ...call, args }))).at(-1)!;
