@@ -1,26 +1,12 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { ioredisAdapter } from '@redlatch/ioredis';
-import { startProxy, startRedis, waitFor, type RedisServer } from '@redlatch/testing';
-import { Redis } from 'ioredis';
-import { createLockClient, LockLostError, LockTimeoutError, type LockClient } from 'redlatch';
+import { LockLostError, LockTimeoutError, type LockClient } from 'redlatch';
 import { EVENT_NAMES } from '../src/events';
+import { now, simulated, timeoutSignal, waitFor, type ClientSpec, type Scope } from './support/index.js';
 
-let server: RedisServer;
-const cleanups: (() => unknown)[] = [];
-beforeAll(async () => {
-  server = await startRedis();
-});
-afterEach(async () => {
-  for (const cleanup of cleanups.splice(0).reverse()) await cleanup();
-  jest.restoreAllMocks();
-  await server.command('FLUSHALL');
-});
-afterAll(() => server.stop());
+afterEach(() => jest.restoreAllMocks());
 
-function observed({ url = server.url, watchdogMs = 30_000 } = {}) {
-  const redis = new Redis(url).on('error', () => undefined);
-  const locks = createLockClient({ redis: ioredisAdapter(redis), watchdogMs });
-  cleanups.push(() => locks.close().finally(() => redis.disconnect()));
+async function observed(scope: Scope, spec?: ClientSpec) {
+  const locks = await scope.client(spec);
   const events = [];
   for (const type of EVENT_NAMES) locks.on(type, (event) => events.push({ type, ...event }));
   const types = () => events.map(({ type }) => type);
@@ -28,13 +14,12 @@ function observed({ url = server.url, watchdogMs = 30_000 } = {}) {
   return { locks, events, types, heard };
 }
 
-async function observedThroughProxy(watchdogMs: number) {
-  const proxy = await startProxy(server);
-  cleanups.push(() => proxy.stop());
-  return { proxy, ...observed({ url: proxy.url, watchdogMs }) };
+async function observedThroughProxy(scope: Scope, watchdogMs: number) {
+  const via = await scope.proxies();
+  return { proxy: via[0], ...(await observed(scope, { via, watchdogMs })) };
 }
 
-test.each<[string, (locks: LockClient) => any]>([
+for (const [kind, lockOf] of [
   ['lock', (locks) => locks.getLock('a')],
   ['fair', (locks) => locks.getFairLock('a')],
   ['read', (locks) => locks.getReadWriteLock('a').readLock()],
@@ -45,22 +30,24 @@ test.each<[string, (locks: LockClient) => any]>([
   ['multi', (locks) => locks.getMultiLock(['a', 'b'])],
   ['simple', (locks) => locks.getSimpleLock('a')],
   ['redisson', (locks) => locks.getRedissonLock('a')],
-])('a free %s lock reports acquired and released, once each', async (kind, lockOf) => {
-  const { locks, events } = observed();
-  const lock = lockOf(locks);
-  const hold = await lock.lock({ label: 'job' });
-  await hold.unlock();
-  await hold.unlock();
-  const common = { name: lock.name, kind, label: 'job' };
-  expect(events).toMatchObject([
-    { type: 'acquired', ...common, reentered: false, waitedMs: expect.any(Number) },
-    { type: 'released', ...common, error: undefined, heldMs: expect.any(Number) },
-  ]);
-  for (const event of events) expect(event.hold).toBe(hold);
-});
+] as [string, (locks: LockClient) => any][]) {
+  simulated(`a free ${kind} lock reports acquired and released, once each`, async (scope) => {
+    const { locks, events } = await observed(scope);
+    const lock = lockOf(locks);
+    const hold = await lock.lock({ label: 'job' });
+    await hold.unlock();
+    await hold.unlock();
+    const common = { name: lock.name, kind, label: 'job' };
+    expect(events).toMatchObject([
+      { type: 'acquired', ...common, reentered: false, waitedMs: expect.any(Number) },
+      { type: 'released', ...common, error: undefined, heldMs: expect.any(Number) },
+    ]);
+    for (const event of events) expect(event.hold).toBe(hold);
+  });
+}
 
-test('re-entry is marked, and has a release of its own', async () => {
-  const { locks, events } = observed();
+simulated('re-entry is marked, and has a release of its own', async (scope) => {
+  const { locks, events } = await observed(scope);
   await locks.getLock('a').withLock(() => locks.getLock('a').withLock(() => undefined));
   expect(events).toMatchObject([
     { type: 'acquired', reentered: false },
@@ -72,8 +59,8 @@ test('re-entry is marked, and has a release of its own', async () => {
   expect(events[3].hold).toBe(events[0].hold);
 });
 
-test('a downgrade ends the write hold and starts a read hold', async () => {
-  const { locks, events } = observed();
+simulated('a downgrade ends the write hold and starts a read hold', async (scope) => {
+  const { locks, events } = await observed(scope);
   const write = await locks.getReadWriteLock('a').writeLock().lock();
   const read = await write.downgrade();
   await read.unlock();
@@ -85,33 +72,35 @@ test('a downgrade ends the write hold and starts a read hold', async () => {
   }
 });
 
-test.each(['another client', 'the same client'])('waiting behind %s reports contended once', async (who) => {
-  const { locks, events, types, heard } = observed();
-  const hold = await (who === 'the same client' ? locks : observed().locks).getLock('a').lock();
-  events.length = 0;
-  const waiting = locks.getLock('a').lock({ label: 'second' });
-  const asked = performance.now();
-  await heard('contended');
-  const waitedAtLeast = performance.now() - asked;
-  await hold.unlock();
-  await waiting;
-  expect(types().filter((type) => type !== 'released')).toEqual(['contended', 'acquired']);
-  expect(events[0]).toMatchObject({ name: 'a', kind: 'lock', label: 'second' });
-  expect(events.find(({ type }) => type === 'acquired').waitedMs).toBeGreaterThanOrEqual(waitedAtLeast - 1);
-});
+for (const who of ['another client', 'the same client']) {
+  simulated(`waiting behind ${who} reports contended once`, async (scope) => {
+    const { locks, events, types, heard } = await observed(scope);
+    const hold = await (who === 'the same client' ? locks : await scope.client()).getLock('a').lock();
+    events.length = 0;
+    const waiting = locks.getLock('a').lock({ label: 'second' });
+    const asked = now();
+    await heard('contended');
+    const waitedAtLeast = now() - asked;
+    await hold.unlock();
+    await waiting;
+    expect(types().filter((type) => type !== 'released')).toEqual(['contended', 'acquired']);
+    expect(events[0]).toMatchObject({ name: 'a', kind: 'lock', label: 'second' });
+    expect(events.find(({ type }) => type === 'acquired').waitedMs).toBeGreaterThanOrEqual(waitedAtLeast - 1);
+  });
+}
 
-test('a busy name reports timedOut, from lock() and from tryLock()', async () => {
-  const { locks, events, types } = observed();
-  await observed().locks.getLock('a').lock();
+simulated('a busy name reports timedOut, from lock() and from tryLock()', async (scope) => {
+  const { locks, events, types } = await observed(scope);
+  await (await scope.client()).getLock('a').lock();
   expect(await locks.getLock('a').tryLock()).toBeNull();
   await expect(locks.getLock('a').lock({ waitMs: 500 })).rejects.toThrow(LockTimeoutError);
   expect(types()).toEqual(['contended', 'timedOut', 'contended', 'timedOut']);
   expect(events[3].waitedMs).toBeGreaterThan(490);
 });
 
-test('a cancelled wait and a conflict report failed', async () => {
-  const { locks, events, heard } = observed();
-  await observed().locks.getLock('a').lock();
+simulated('a cancelled wait and a conflict report failed', async (scope) => {
+  const { locks, events, heard } = await observed(scope);
+  await (await scope.client()).getLock('a').lock();
   const cancel = new AbortController();
   const waiting = locks.getLock('a').lock({ signal: cancel.signal });
   await heard('contended');
@@ -124,56 +113,58 @@ test('a cancelled wait and a conflict report failed', async () => {
   ]);
 });
 
-test.each([
+for (const [how, options] of [
   ['forced', {}],
   ['expired', { leaseMs: 500 }],
   ['overlong', { maxHoldMs: 500 }],
-])('a hold that is %s reports lost, and no release', async (how, options) => {
-  const { locks, events, types, heard } = observed({ watchdogMs: 1500 });
-  const hold = await locks.getLock('a').lock(options);
-  if (how === 'forced') await observed().locks.forceUnlock('a');
-  await heard('lost');
-  await expect(hold.unlock()).rejects.toThrow(LockLostError);
-  expect(types()).toEqual(['acquired', 'lost']);
-  expect(events[1].hold).toBe(hold);
-  expect(events[1].error).toBeInstanceOf(LockLostError);
-});
+] as const) {
+  simulated(`a hold that is ${how} reports lost, and no release`, async (scope) => {
+    const { locks, events, types, heard } = await observed(scope, { watchdogMs: 1500 });
+    const hold = await locks.getLock('a').lock(options);
+    if (how === 'forced') await (await scope.client()).forceUnlock('a');
+    await heard('lost');
+    await expect(hold.unlock()).rejects.toThrow(LockLostError);
+    expect(types()).toEqual(['acquired', 'lost']);
+    expect(events[1].hold).toBe(hold);
+    expect(events[1].error).toBeInstanceOf(LockLostError);
+  });
+}
 
-test('close() ends each hold with one event', async () => {
-  const { locks, types } = observed();
+simulated('close() ends each hold with one event', async (scope) => {
+  const { locks, types } = await observed(scope);
   await locks.getLock('a').lock();
   await locks.close();
   expect(types()).toEqual(['acquired', expect.stringMatching(/^(released|lost)$/)]);
 });
 
-test('a refused renewal reports renewalFailed, and the hold goes on', async () => {
-  const { locks, events, types, heard } = observed({ watchdogMs: 3000 });
+simulated('a refused renewal reports renewalFailed, and the hold goes on', async (scope) => {
+  const { locks, events, types, heard } = await observed(scope, { watchdogMs: 3000 });
   const hold = await locks.getLock('a').lock();
-  await server.command('ACL', 'SETUSER', 'default', '-@scripting');
-  await heard('renewalFailed').finally(() => server.command('ACL', 'SETUSER', 'default', '+@all'));
+  await scope.command('ACL', 'SETUSER', 'default', '-@scripting');
+  await heard('renewalFailed').finally(() => scope.command('ACL', 'SETUSER', 'default', '+@all'));
   expect(events[1]).toMatchObject({ name: 'a', error: { message: expect.stringContaining('NOPERM') } });
   await waitFor(() => hold.remainingMs > 2200);
   await hold.unlock();
   expect([...new Set(types())]).toEqual(['acquired', 'renewalFailed', 'released']);
 });
 
-test('a silent Redis reports renewalFailed before lost', async () => {
-  const { proxy, locks, types, heard } = await observedThroughProxy(2000);
+simulated('a silent Redis reports renewalFailed before lost', async (scope) => {
+  const { proxy, locks, types, heard } = await observedThroughProxy(scope, 2000);
   await locks.getLock('a').lock();
   proxy.swallow();
   await heard('lost').finally(() => proxy.heal());
   expect([...new Set(types())]).toEqual(['acquired', 'renewalFailed', 'lost']);
 });
 
-test('a release that Redis does not confirm carries the error', async () => {
-  const { proxy, locks, events } = await observedThroughProxy(30_000);
+simulated('a release that Redis does not confirm carries the error', async (scope) => {
+  const { proxy, locks, events } = await observedThroughProxy(scope, 30_000);
   await locks.getLock('a').withLock(() => proxy.swallow());
   proxy.heal();
   expect(events[1]).toMatchObject({ type: 'released', error: { code: 'LOCK_UNAVAILABLE' } });
 });
 
-test("the outcome of a call is reported in its caller's async context", async () => {
-  const { locks } = observed();
+simulated("the outcome of a call is reported in its caller's async context", async (scope) => {
+  const { locks } = await observed(scope);
   const caller = new AsyncLocalStorage<string>();
   const seen = [];
   for (const type of ['acquired', 'timedOut', 'failed'] as const) {
@@ -184,7 +175,7 @@ test("the outcome of a call is reported in its caller's async context", async ()
   const hold = await call('first');
   const queued = call('queued');
   await call('impatient', { waitMs: 20 }).catch(() => undefined);
-  await call('cancelled', { signal: AbortSignal.timeout(20) }).catch(() => undefined);
+  await call('cancelled', { signal: timeoutSignal(20) }).catch(() => undefined);
   await hold.unlock();
   await queued;
   expect(seen).toEqual([
@@ -195,8 +186,8 @@ test("the outcome of a call is reported in its caller's async context", async ()
   ]);
 });
 
-test('off() removes only that listener', async () => {
-  const { locks, types } = observed();
+simulated('off() removes only that listener', async (scope) => {
+  const { locks, types } = await observed(scope);
   const listener = jest.fn();
   await locks.on('acquired', listener).getLock('a').lock();
   await locks.off('acquired', listener).getLock('b').lock();
@@ -204,7 +195,7 @@ test('off() removes only that listener', async () => {
   expect(types()).toEqual(['acquired', 'acquired']);
 });
 
-test.each([
+for (const [how, broken] of [
   [
     'throws',
     () => {
@@ -212,33 +203,35 @@ test.each([
     },
   ],
   ['rejects', () => Promise.reject(new Error('broken listener'))],
-])('a listener that %s causes a warning and harms no lock or other listener', async (_, broken) => {
-  const warnings = jest.spyOn(process, 'emitWarning').mockImplementation(() => undefined);
-  const { locks } = observed({ watchdogMs: 3000 });
-  const later = new Set();
-  for (const type of EVENT_NAMES) locks.on(type, broken).on(type, () => later.add(type));
-  const lock = locks.getLock('a');
+] as const) {
+  simulated(`a listener that ${how} causes a warning and harms no lock or other listener`, async (scope) => {
+    const warnings = jest.spyOn(process, 'emitWarning').mockImplementation(() => undefined);
+    const { locks } = await observed(scope, { watchdogMs: 3000 });
+    const later = new Set();
+    for (const type of EVENT_NAMES) locks.on(type, broken).on(type, () => later.add(type));
+    const lock = locks.getLock('a');
 
-  expect(await lock.withLock(() => 'value')).toBe('value');
-  const hold = await lock.lock();
-  expect(await lock.tryLock()).toBeNull();
-  await expect(locks.getSemaphore('a', { permits: 1 }).lock()).rejects.toMatchObject({
-    code: 'LOCK_CONFLICT',
-  });
-  await server.command('ACL', 'SETUSER', 'default', '-@scripting');
-  await waitFor(() => later.has('renewalFailed')).finally(() =>
-    server.command('ACL', 'SETUSER', 'default', '+@all'),
-  );
-  await locks.forceUnlock('a');
-  await waitFor(() => hold.signal.aborted);
-  expect(await lock.withLock(() => 'again')).toBe('again');
-  expect(await lock.isLocked()).toBe(false);
-
-  expect(later).toEqual(new Set(EVENT_NAMES));
-  for (const type of EVENT_NAMES) {
-    expect(warnings).toHaveBeenCalledWith(
-      expect.stringMatching(`"${type}" listener failed.*broken listener`),
-      expect.objectContaining({ code: 'REDLATCH_LISTENER_FAILED' }),
+    expect(await lock.withLock(() => 'value')).toBe('value');
+    const hold = await lock.lock();
+    expect(await lock.tryLock()).toBeNull();
+    await expect(locks.getSemaphore('a', { permits: 1 }).lock()).rejects.toMatchObject({
+      code: 'LOCK_CONFLICT',
+    });
+    await scope.command('ACL', 'SETUSER', 'default', '-@scripting');
+    await waitFor(() => later.has('renewalFailed')).finally(() =>
+      scope.command('ACL', 'SETUSER', 'default', '+@all'),
     );
-  }
-});
+    await locks.forceUnlock('a');
+    await waitFor(() => hold.signal.aborted);
+    expect(await lock.withLock(() => 'again')).toBe('again');
+    expect(await lock.isLocked()).toBe(false);
+
+    expect(later).toEqual(new Set(EVENT_NAMES));
+    for (const type of EVENT_NAMES) {
+      expect(warnings).toHaveBeenCalledWith(
+        expect.stringMatching(`"${type}" listener failed.*broken listener`),
+        expect.objectContaining({ code: 'REDLATCH_LISTENER_FAILED' }),
+      );
+    }
+  });
+}

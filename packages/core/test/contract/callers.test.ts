@@ -1,11 +1,11 @@
 // Async context leaks from a call to whatever started it. These are flows that see somebody else's attempt that way.
 import { LockLostError } from 'redlatch';
 import { aborted, failureOf, gate, section, sleep, times } from '../support/index.js';
-import { contract } from './kinds.js';
+import { contract, simulatedContract } from './kinds.js';
 
 const exclusive = { needs: ['exclusive' as const] };
 
-contract('a job that its worker gave up on cannot unlock the next job', async (t) => {
+simulatedContract('a job that its worker gave up on cannot unlock the next job', async (t) => {
   const locks = await t.client();
   const [expired, second, finish] = [gate(), gate(), gate()];
   const unlocks: Promise<unknown>[] = [];
@@ -82,7 +82,7 @@ contract('a lock that a timer retried for is unlocked through its object', async
   expect(await t.isFree()).toBe(true);
 });
 
-contract(
+simulatedContract(
   'explicit re-entries that queue for longer than watchdogMs are no deadlock',
   async (t) => {
     const lock = await t.lock({ watchdogMs: 3000 });

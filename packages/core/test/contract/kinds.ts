@@ -2,6 +2,7 @@ import type { Lock, LockClient, OwnerOptions } from 'redlatch';
 import {
   DRIVERS,
   getters,
+  scenario,
   Scope,
   scopedTest,
   sharedServers,
@@ -46,6 +47,10 @@ const KINDS: Kind[] = [
   { id: 'redisson', lacks: ['native'] },
   { id: 'redlock', getter: 'lock', servers: 3 },
 ];
+
+export const EVERY_KIND = KINDS.map(({ id }) => id);
+/** One for each way of storing a lock. */
+export const FEW_KINDS = ['lock', 'simple', 'redisson', 'redlock'];
 
 /** A scope that knows which kind of lock is under test. */
 export class Trial extends Scope {
@@ -145,29 +150,36 @@ export class Trial extends Scope {
 interface Traits {
   needs?: Trait[];
   without?: Trait[];
+  /** The ids of the kinds. Default: all. */
+  only?: readonly string[];
 }
 
 type Case = (trial: Trial) => Promise<unknown>;
 
-function kindsWith({ needs = [], without = [] }: Traits): Kind[] {
+function kindsWith({ needs = [], without = [], only = EVERY_KIND }: Traits): Kind[] {
   return KINDS.filter((kind) => {
     const lacks = (trait: Trait) => kind.lacks?.includes(trait);
-    return !needs.some(lacks) && without.every(lacks);
+    return only.includes(kind.id) && !needs.some(lacks) && without.every(lacks);
   });
 }
 
 /** Declares a case on real Redis and both adapters, for each kind with the traits in `needs` and none in `without`. */
-export function contract(title: string, body: Case, traits: Traits = {}): void {
+export function contract(title: string, body: Case, traits: Traits & { alone?: boolean } = {}): void {
   for (const kind of kindsWith(traits)) {
     for (const driver of DRIVERS) {
       const newTrial = async () => new Trial(kind, driver, await sharedServers(kind.servers ?? 1));
-      scopedTest(`${title} [${kind.id}, ${driver}]`, newTrial, body);
+      scopedTest(`${title} [${kind.id}, ${driver}]`, newTrial, body, traits);
     }
   }
 }
 
-/** Like `contract`, on virtual time. */
-export function simulatedContract(title: string, body: Case, traits: Traits = {}): void {
+/** Like `contract`, on virtual time. The kinds in `real` also run on real Redis, so no stall may fail that body. */
+export function simulatedContract(
+  title: string,
+  body: Case,
+  { real = [], ...traits }: Traits & { real?: readonly string[] } = {},
+): void {
+  contract(title, body, { ...traits, only: real });
   for (const kind of kindsWith(traits)) {
     simulatedTest(
       `${title} [${kind.id}, simulated]`,
@@ -176,4 +188,19 @@ export function simulatedContract(title: string, body: Case, traits: Traits = {}
       body,
     );
   }
+}
+
+/** Declares one case for each adapter, with a trial of every kind, so that the kinds can share its processes. */
+export function acrossKinds(
+  title: string,
+  body: (trials: Trial[]) => Promise<unknown>,
+  traits: Traits = {},
+): void {
+  scenario(title, async (scope) => {
+    const trials: Trial[] = [];
+    for (const kind of kindsWith(traits))
+      trials.push(new Trial(kind, scope.driver, await sharedServers(kind.servers ?? 1)));
+    scope.defer(() => Promise.all(trials.map((trial) => trial.run(async () => {}))));
+    await body(trials);
+  });
 }

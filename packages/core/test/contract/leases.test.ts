@@ -1,15 +1,16 @@
 import { LockError, LockLostError } from 'redlatch';
-import { aborted, expectRising, failureOf, gate, sleep, waitFor } from '../support/index.js';
-import { contract } from './kinds.js';
+import { aborted, expectRising, failureOf, gate, now, renewed, sleep, waitFor } from '../support/index.js';
+import { contract, simulatedContract } from './kinds.js';
 
-contract('a fixed lease is not renewed: the holder is told, then a waiter enters', async (t) => {
+simulatedContract('a fixed lease is not renewed: the holder is told, then a waiter enters', async (t) => {
   const [lock, rival] = [await t.lock({ watchdogMs: 900 }), await t.rival()];
-  const asked = performance.now();
+  const asked = now();
   const hold = await lock.lock({ leaseMs: 1000, waitMs: 30_000 });
   const { signal } = hold;
   const next = await rival.lock({ waitMs: 15_000 });
   expect([signal.aborted, hold.remainingMs]).toEqual([true, 0]);
-  expect(performance.now() - asked).toBeGreaterThan(990);
+  expect(now() - asked).toBeGreaterThan(999);
+  expect(now() - asked).toBeLessThan(1150);
   expect(signal.reason).toBeInstanceOf(LockLostError);
   if (t.is('fenced')) expectRising([hold.fencingToken, next.fencingToken]);
   await expect(hold.extend(60_000)).rejects.toThrow(LockLostError);
@@ -18,25 +19,51 @@ contract('a fixed lease is not renewed: the holder is told, then a waiter enters
   await next.unlock();
 });
 
-contract('withLock rejects when its lease ran out, though nobody else came', async (t) => {
+contract('a fixed lease runs out in Redis, and no sooner than for its holder', async (t) => {
+  const [lock, rival] = [await t.lock(), await t.rival()];
+  const asked = now();
+  const hold = await lock.lock({ leaseMs: 500 });
+  const next = await rival.lock({ waitMs: 15_000 });
+  expect(hold.remainingMs).toBe(0);
+  expect(now() - asked).toBeGreaterThan(490);
+  await aborted(hold.signal);
+  if (t.is('fenced')) expectRising([hold.fencingToken, next.fencingToken]);
+  await expect(hold.unlock()).rejects.toThrow(LockLostError);
+  expect(await t.isFree()).toBe(false);
+});
+
+contract('a renewal moves the expiry in Redis', async (t) => {
+  const lock = await t.lock({ watchdogMs: 6000 });
+  const hold = await lock.lock();
+  const firstExpiry = now() + 6000;
+  await renewed(hold);
+  await waitFor(async () => now() + (await lock.remainTimeToLive()) > firstExpiry + 100);
+  expect(await t.isFree()).toBe(false);
+  await hold.unlock();
+});
+
+simulatedContract('withLock rejects when its lease ran out, though nobody else came', async (t) => {
   const lock = await t.lock();
   await expect(lock.withLock(() => sleep(600), { leaseMs: 500 })).rejects.toThrow(LockLostError);
 });
 
-contract('the watchdog renews about three times a lease; a long wait ends in a full lease', async (t) => {
-  const { locks, calls } = await t.open({ watchdogMs: 1500 });
-  const rival = await t.rival();
-  const hold = await t.lockOf(locks).lock();
-  const [since, sent] = [performance.now(), calls.length];
-  const waiting = rival.lock({ leaseMs: 3000, waitMs: 30_000 });
-  expect(await Promise.race([waiting, sleep(4500, 'still waiting')])).toBe('still waiting');
-  const leases = (performance.now() - since) / 1500;
-  expect(calls.length - sent).toBeLessThanOrEqual(leases * 4 + 1);
-  expect(hold.signal.aborted).toBe(false);
-  await hold.unlock();
-  expect((await waiting).remainingMs).toBeGreaterThan(1500);
-  expect(await rival.remainTimeToLive()).toBeGreaterThan(1000);
-});
+simulatedContract(
+  'the watchdog renews about three times a lease; a long wait ends in a full lease',
+  async (t) => {
+    const { locks, calls } = await t.open({ watchdogMs: 1500 });
+    const rival = await t.rival();
+    const hold = await t.lockOf(locks).lock();
+    const [since, sent] = [now(), calls.length];
+    const waiting = rival.lock({ leaseMs: 3000, waitMs: 30_000 });
+    expect(await Promise.race([waiting, sleep(4500, 'still waiting')])).toBe('still waiting');
+    const leases = (now() - since) / 1500;
+    expect(calls.length - sent).toBeLessThanOrEqual(leases * 4 + 1);
+    expect(hold.signal.aborted).toBe(false);
+    await hold.unlock();
+    expect((await waiting).remainingMs).toBeGreaterThan(2900);
+    expect(await rival.remainTimeToLive()).toBeGreaterThan(2900);
+  },
+);
 
 contract('extend lengthens a lease and never shortens it', async (t) => {
   const lock = await t.lock();
@@ -51,7 +78,7 @@ contract('extend lengthens a lease and never shortens it', async (t) => {
   expect(await t.isFree()).toBe(true);
 });
 
-contract('the watchdog does not cut back an extended lease', async (t) => {
+simulatedContract('the watchdog does not cut back an extended lease', async (t) => {
   const lock = await t.lock({ watchdogMs: 1500 });
   const hold = await lock.lock();
   await hold.extend(120_000);
@@ -68,7 +95,7 @@ contract('extend does not bring back a deleted lock', async (t) => {
   expect(await t.isFree()).toBe(true);
 });
 
-contract('maxHoldMs lets go of a hung holder, and extend does not lift it', async (t) => {
+simulatedContract('maxHoldMs lets go of a hung holder, and extend does not lift it', async (t) => {
   const [lock, rival] = [await t.lock(), await t.rival()];
   const [entered, finish] = [gate(), gate()];
   let signal!: AbortSignal;
@@ -91,13 +118,13 @@ contract('maxHoldMs lets go of a hung holder, and extend does not lift it', asyn
   await next.unlock();
 });
 
-contract(
+simulatedContract(
   'minHoldMs keeps the lock taken after unlock, for its own client too, and then frees it',
   async (t) => {
     const [locks, rival] = [await t.client(), await t.rival()];
-    const asked = performance.now();
+    const asked = now();
     await t.lockOf(locks).withLock(() => {}, { minHoldMs: 800 });
-    const entered = (lock: typeof rival) => lock.withLock(() => performance.now(), { waitMs: 15_000 });
+    const entered = (lock: typeof rival) => lock.withLock(() => now(), { waitMs: 15_000 });
     for (const at of await Promise.all([entered(rival), entered(t.rivalOf(locks))])) {
       expect(at - asked).toBeGreaterThan(790);
     }
@@ -112,24 +139,24 @@ contract('minHoldMs outlasts the watchdog lease and the client, and does not del
   expect(await (await t.lock()).remainTimeToLive()).toBeGreaterThan(500_000);
 });
 
-contract('a minHoldMs that has passed changes nothing', async (t) => {
+simulatedContract('a minHoldMs that has passed changes nothing', async (t) => {
   await (await t.lock()).withLock(() => sleep(60), { minHoldMs: 20 });
   expect(await t.isFree()).toBe(true);
 });
 
-contract('the next renewal notices a deleted lock, and does not recreate it', async (t) => {
+simulatedContract('the next renewal notices a deleted lock, and does not recreate it', async (t) => {
   const lock = await t.lock({ watchdogMs: 3000 });
   const hold = await lock.lock();
-  const leaseEnds = performance.now() + hold.remainingMs;
+  const leaseEnds = now() + hold.remainingMs;
   await t.erase();
   await aborted(hold.signal);
-  expect(performance.now()).toBeLessThan(leaseEnds - 100);
+  expect(now()).toBeLessThan(leaseEnds - 1800);
   expect(hold.signal.reason).toBeInstanceOf(LockLostError);
   expect(hold.remainingMs).toBe(0);
   expect(await lock.isLocked()).toBe(false);
 });
 
-contract("a forced holder's renewal neither revives it nor touches the next lease", async (t) => {
+simulatedContract("a forced holder's renewal neither revives it nor touches the next lease", async (t) => {
   const [lock, rival] = [await t.lock({ watchdogMs: 1500 }), await t.rival()];
   const hold = await lock.lock();
   await (await t.lock()).forceUnlock();
@@ -140,7 +167,7 @@ contract("a forced holder's renewal neither revives it nor touches the next leas
   expect(await t.isFree()).toBe(true);
 });
 
-contract(
+simulatedContract(
   'an inner fixed lease neither shrinks the outer hold nor ends its renewal',
   async (t) => {
     const lock = await t.lock({ watchdogMs: 1500 });
@@ -168,7 +195,7 @@ contract(
   { needs: ['reentrant'] },
 );
 
-contract(
+simulatedContract(
   'an inner watchdog hold does not leave an outer fixed lease renewed for ever',
   async (t) => {
     const lock = t.lockOf(await t.client({ watchdogMs: 1000 }), { owner: 'job' });

@@ -1,7 +1,7 @@
 import { hostname } from 'node:os';
 import { LockError, LockLostError, LockTimeoutError } from 'redlatch';
-import { contention, expectRising, failureOf, settlesWithin, waitFor } from '../support/index.js';
-import { contract } from './kinds.js';
+import { contention, expectRising, failureOf, settlesWithin, sleep, waitFor } from '../support/index.js';
+import { contract, simulatedContract } from './kinds.js';
 
 contract('lock and unlock work twice in a row, and everyone agrees on isLocked', async (t) => {
   const [lock, onlooker] = [await t.lock(), await t.lock()];
@@ -143,7 +143,7 @@ contract('inspect shows the holder, and nothing once it has left', async (t) => 
   });
 });
 
-contract(
+simulatedContract(
   'inspect shows a waiter for as long as it waits',
   async (t) => {
     const [lock, rival] = [await t.lock(), await t.rival()];
@@ -154,7 +154,8 @@ contract(
     expect((await rival.inspect()).waiters).toMatchObject([{ label: 'next', pid: process.pid }]);
     cancel.abort();
     await waiting;
-    await waitFor(async () => (await rival.inspect()).waiterCount === 0, { timeoutMs: 2500 });
+    await sleep(5);
+    expect((await rival.inspect()).waiterCount).toBe(0);
   },
   { needs: ['native'] },
 );

@@ -4,13 +4,14 @@ import {
   contention,
   failureOf,
   gate,
+  nextTurn,
   section,
   settlesWithin,
   sleep,
   times,
   waitFor,
 } from '../support/index.js';
-import { contract } from './kinds.js';
+import { contract, FEW_KINDS, simulatedContract } from './kinds.js';
 
 contract('a dropped reply to an acquire gives one hold, which one unlock frees', async (t) => {
   const { locks, network } = await t.proxied();
@@ -97,7 +98,7 @@ contract('an unlock or a forced unlock that is resent late spares the next holde
   }
 });
 
-contract(
+simulatedContract(
   'a cut-off holder is told before a rival enters, and stays lost after the rival has left',
   async (t) => {
     const { lock, network } = await t.proxied({ watchdogMs: 1000 });
@@ -115,7 +116,24 @@ contract(
   },
 );
 
-contract('a hold survives a blip that is shorter than its lease', async (t) => {
+contract(
+  'a holder behind a real partition has no time left when a rival enters',
+  async (t) => {
+    const { lock, network } = await t.proxied({ watchdogMs: 1000 });
+    const rival = await t.rival();
+    const hold = await lock.lock({ waitMs: 30_000 });
+    network.swallow();
+    expect(await rival.withLock(() => hold.remainingMs, { waitMs: 15_000 })).toBe(0);
+    await aborted(hold.signal);
+    network.heal();
+    await network.drain();
+    await t.untilFree();
+    await expect(hold.unlock()).rejects.toThrow(LockLostError);
+  },
+  { only: FEW_KINDS },
+);
+
+simulatedContract('a hold survives a blip that is shorter than its lease', async (t) => {
   const { lock, network, calls } = await t.proxied({ watchdogMs: 3000 });
   const hold = await lock.lock();
   const leaseEnds = sleep(3100);
@@ -128,7 +146,7 @@ contract('a hold survives a blip that is shorter than its lease', async (t) => {
   await hold.unlock();
 });
 
-contract('remainingMs counts from the request, not from a slow reply', async (t) => {
+simulatedContract('remainingMs counts from the request, not from a slow reply', async (t) => {
   const { lock, network } = await t.proxied();
   const onlooker = await t.lock();
   network.delay(400);
@@ -139,7 +157,7 @@ contract('remainingMs counts from the request, not from a slow reply', async (t)
   network.heal();
 });
 
-contract('a grant that arrives expired is not handed over', async (t) => {
+simulatedContract('a grant that arrives expired is not handed over', async (t) => {
   const { lock, network } = await t.proxied();
   const callback = jest.fn();
   network.delay(200);
@@ -148,7 +166,7 @@ contract('a grant that arrives expired is not handed over', async (t) => {
   network.heal();
 });
 
-contract(
+simulatedContract(
   'with a command in flight, a deadline and a cancellation are kept and late grants undone',
   async (t) => {
     const { locks, lock, network } = await t.proxied();
@@ -157,10 +175,10 @@ contract(
     const cancel = new AbortController();
     const timed = failureOf(lock.tryLock({ waitMs: 500 }));
     const cancelled = failureOf(t.lockOf(locks, {}, second).lock({ signal: cancel.signal }));
-    expect(await settlesWithin(timed, 550)).toBe(true);
+    expect(await settlesWithin(timed, 530)).toBe(true);
     expect(await timed).toBeInstanceOf(LockUnavailableError);
     cancel.abort('gone');
-    expect(await settlesWithin(cancelled, 50)).toBe(true);
+    expect(await settlesWithin(cancelled, 0)).toBe(true);
     expect(await cancelled).toBe('gone');
     network.heal();
     await network.drain();
@@ -169,43 +187,55 @@ contract(
   },
 );
 
-contract('while Redis is away every call fails as unavailable; then they work again', async (t) => {
-  const { lock, network } = await t.proxied({ watchdogMs: 800 });
-  network.refuse();
-  const calls = [lock.tryLock(), lock.lock(), lock.isLocked(), lock.remainTimeToLive(), lock.inspect()];
-  for (const error of await Promise.all(calls.map(failureOf))) {
-    expect(error).toMatchObject({ name: 'LockUnavailableError', code: 'LOCK_UNAVAILABLE' });
-    expect(error.message).toContain(t.name);
-  }
-  network.heal();
-  await lock.lock({ waitMs: 20_000, leaseMs: 20_000 });
-  expect(await t.isFree()).toBe(false);
-});
+simulatedContract(
+  'while Redis is away every call fails as unavailable; then they work again',
+  async (t) => {
+    const { lock, network } = await t.proxied({ watchdogMs: 800 });
+    network.refuse();
+    const calls = [lock.tryLock(), lock.lock(), lock.isLocked(), lock.remainTimeToLive(), lock.inspect()];
+    for (const error of await Promise.all(calls.map(failureOf))) {
+      expect(error).toMatchObject({ name: 'LockUnavailableError', code: 'LOCK_UNAVAILABLE' });
+      expect(error.message).toContain(t.name);
+    }
+    network.heal();
+    await lock.lock({ waitMs: 20_000, leaseMs: 20_000 });
+    expect(await t.isFree()).toBe(false);
+  },
+  { real: FEW_KINDS },
+);
 
-contract('a wait with waitMs rides out an outage longer than the watchdog', async (t) => {
-  const { locks, lock, network } = await t.proxied({ watchdogMs: 600 });
-  const held = await (await t.rival()).lock();
-  const waiting = lock.lock({ waitMs: 30_000, leaseMs: 20_000 });
-  await contention(locks);
-  network.refuse();
-  await held.unlock();
-  expect(await settlesWithin(waiting, 1800)).toBe(false);
-  network.heal();
-  await waiting;
-  expect(await t.isFree()).toBe(false);
-});
+simulatedContract(
+  'a wait with waitMs rides out an outage longer than the watchdog',
+  async (t) => {
+    const { locks, lock, network } = await t.proxied({ watchdogMs: 600 });
+    const held = await (await t.rival()).lock();
+    const waiting = lock.lock({ waitMs: 30_000, leaseMs: 20_000 });
+    await contention(locks);
+    network.refuse();
+    await held.unlock();
+    expect(await settlesWithin(waiting, 1800)).toBe(false);
+    network.heal();
+    await waiting;
+    expect(await t.isFree()).toBe(false);
+  },
+  { real: FEW_KINDS },
+);
 
-contract('a failed release is reported and retried in the background', async (t) => {
-  const { lock, network } = await t.proxied({ watchdogMs: 600 });
-  const hold = await lock.lock({ leaseMs: 120_000, waitMs: 20_000 });
-  network.refuse();
-  await expect(hold.unlock()).rejects.toThrow(LockUnavailableError);
-  expect(hold.remainingMs).toBe(0);
-  network.heal();
-  await t.untilFree();
-});
+simulatedContract(
+  'a failed release is reported and retried in the background',
+  async (t) => {
+    const { lock, network } = await t.proxied({ watchdogMs: 600 });
+    const hold = await lock.lock({ leaseMs: 120_000, waitMs: 20_000 });
+    network.refuse();
+    await expect(hold.unlock()).rejects.toThrow(LockUnavailableError);
+    expect(hold.remainingMs).toBe(0);
+    network.heal();
+    await t.untilFree();
+  },
+  { real: FEW_KINDS },
+);
 
-contract("a failed release masks neither the callback's error nor its value", async (t) => {
+simulatedContract("a failed release masks neither the callback's error nor its value", async (t) => {
   const { locks, network } = await t.proxied({ watchdogMs: 600 });
   const options = { leaseMs: 120_000, waitMs: 20_000 };
   const mine = new Error('mine');
@@ -217,22 +247,25 @@ contract("a failed release masks neither the callback's error nor its value", as
   await t.untilFree();
 });
 
-contract('a release behind a renewal in flight leaves neither a lock nor a false loss', async (t) => {
-  const { lock, network, calls } = await t.proxied({ watchdogMs: 3000 });
-  const hold = await lock.lock();
-  await network.drain();
-  network.swallow();
-  let sent = calls.length;
-  await waitFor(() => calls.length > sent);
-  const unlocking = hold.unlock();
-  await new Promise(setImmediate);
-  network.heal();
-  await unlocking;
-  expect(await t.isFree()).toBe(true);
-  sent = calls.length;
-  expect(await settlesWithin(aborted(hold.signal), 1200)).toBe(false);
-  expect(calls).toHaveLength(sent);
-});
+simulatedContract(
+  'a release behind a renewal in flight leaves neither a lock nor a false loss',
+  async (t) => {
+    const { lock, network, calls } = await t.proxied({ watchdogMs: 3000 });
+    const hold = await lock.lock();
+    await network.drain();
+    network.swallow();
+    let sent = calls.length;
+    await waitFor(() => calls.length > sent);
+    const unlocking = hold.unlock();
+    await nextTurn();
+    network.heal();
+    await unlocking;
+    expect(await t.isFree()).toBe(true);
+    sent = calls.length;
+    expect(await settlesWithin(aborted(hold.signal), 1200)).toBe(false);
+    expect(calls).toHaveLength(sent);
+  },
+);
 
 contract('an acquire that is overtaken by its own clean-up is still undone', async (t) => {
   const { locks, connections, calls } = await t.open();
@@ -260,11 +293,14 @@ contract('an acquire that is overtaken by its own clean-up is still undone', asy
   await t.untilFree();
 });
 
-contract('a queue of callers gives up on a silent Redis together, not one after another', async (t) => {
-  const { lock, network } = await t.proxied({ watchdogMs: 800 });
-  network.swallow();
-  const failures = times(20, () => failureOf(lock.lock()));
-  expect(await settlesWithin(failures, 4000)).toBe(true);
-  for (const error of await failures) expect(error).toBeInstanceOf(LockUnavailableError);
-  network.heal();
-});
+simulatedContract(
+  'a queue of callers gives up on a silent Redis together, not one after another',
+  async (t) => {
+    const { lock, network } = await t.proxied({ watchdogMs: 800 });
+    network.swallow();
+    const failures = times(20, () => failureOf(lock.lock()));
+    expect(await settlesWithin(failures, 1000)).toBe(true);
+    for (const error of await failures) expect(error).toBeInstanceOf(LockUnavailableError);
+    network.heal();
+  },
+);

@@ -5,8 +5,8 @@ import {
   LockNotHeldError,
   LockTimeoutError,
 } from 'redlatch';
-import { aborted, failureOf, gate, section, sleep, times, waitFor } from '../support/index.js';
-import { contract } from './kinds.js';
+import { aborted, failureOf, gate, section, sleep, timeoutSignal, times, waitFor } from '../support/index.js';
+import { contract, simulatedContract } from './kinds.js';
 
 const exclusive = { needs: ['exclusive' as const] };
 const reentrant = { needs: ['reentrant' as const] };
@@ -131,7 +131,7 @@ contract(
   reentrant,
 );
 
-contract(
+simulatedContract(
   'a branch that waits for its turn keeps its deadline and can be cancelled',
   async (t) => {
     const lock = await t.lock();
@@ -141,7 +141,7 @@ contract(
       await entered.opened;
       expect(await lock.tryLock()).toBeNull();
       await expect(lock.withLock(() => {}, { waitMs: 30 })).rejects.toThrow(LockTimeoutError);
-      const signal = AbortSignal.timeout(30);
+      const signal = timeoutSignal(30);
       expect(await failureOf(lock.withLock(() => {}, { signal }))).toBe(signal.reason);
       finish.open();
       await first;
@@ -184,7 +184,7 @@ contract(
   reentrant,
 );
 
-contract(
+simulatedContract(
   'a loss reaches every level, and nested code cannot re-enter the lost hold',
   async (t) => {
     const [lock, rival] = [await t.lock({ watchdogMs: 1500 }), await t.rival()];
@@ -348,7 +348,7 @@ contract("lock.unlock() from outside does not end a callback's hold", async (t) 
   await running;
 });
 
-contract(
+simulatedContract(
   'a caller that failed to acquire cannot unlock the holder in its finally block',
   async (t) => {
     const locks = await t.client();
@@ -420,7 +420,7 @@ contract('a guarded unlock after an early one leaves the next holder on that obj
   expect(next.remainingMs).toBeGreaterThan(0);
 });
 
-contract(
+simulatedContract(
   'after an ambiguous unlock the hold runs out instead of being renewed for ever',
   async (t) => {
     const lock = await t.lock({ watchdogMs: 1500 });
@@ -433,15 +433,18 @@ contract(
   exclusive,
 );
 
-contract("a lost holder's late lock.unlock() does not free its successor on the same object", async (t) => {
-  const locks = await t.client();
-  const lock = t.lockOf(locks);
-  await aborted((await lock.lock({ leaseMs: 1500 })).signal);
-  const successor = await locks.detached(() => lock.lock());
-  await expect(lock.unlock()).rejects.toThrow(LockLostError);
-  expect(await t.isFree()).toBe(false);
-  await successor.unlock();
-});
+simulatedContract(
+  "a lost holder's late lock.unlock() does not free its successor on the same object",
+  async (t) => {
+    const locks = await t.client();
+    const lock = t.lockOf(locks);
+    await aborted((await lock.lock({ leaseMs: 1500 })).signal);
+    const successor = await locks.detached(() => lock.lock());
+    await expect(lock.unlock()).rejects.toThrow(LockLostError);
+    expect(await t.isFree()).toBe(false);
+    await successor.unlock();
+  },
+);
 
 // 5. Waiting for yourself is reported.
 
@@ -464,7 +467,7 @@ contract(
   { without: ['exclusive'] },
 );
 
-contract(
+simulatedContract(
   'a second ownerless lock() on one object times out with advice',
   async (t) => {
     const lock = await t.lock();

@@ -5,42 +5,65 @@ import {
   expectRising,
   failureOf,
   getters,
+  renewed,
   settlesWithin,
   sleep,
   times,
   waitFor,
 } from '../support/index.js';
-import { contract } from './kinds.js';
+import { contract, FEW_KINDS, simulatedContract } from './kinds.js';
 
-contract('a flushed script cache goes unnoticed between any two calls', async (t) => {
-  await t.ownServers();
-  const [locks, rival] = [await t.client(), await t.rival()];
-  const lock = t.lockOf(locks);
-  const flushed = <T>(call: () => Promise<T>) => t.command('SCRIPT', 'FLUSH').then(call);
-  const held = await flushed(() => rival.lock());
-  const waiting = flushed(() => lock.lock());
-  await contention(locks);
-  await flushed(() => held.unlock());
-  const hold = await waiting;
-  await flushed(() => hold.extend(60_000));
-  expect(await flushed(() => lock.isLocked())).toBe(true);
-  await flushed(() => hold.unlock());
-  expect(await flushed(() => lock.forceUnlock())).toBe(false);
-});
+contract(
+  'a flushed script cache goes unnoticed between any two calls',
+  async (t) => {
+    const [locks, rival] = [await t.client(), await t.rival()];
+    const lock = t.lockOf(locks);
+    const flushed = <T>(call: () => Promise<T>) => t.command('SCRIPT', 'FLUSH').then(call);
+    const held = await flushed(() => rival.lock());
+    const waiting = flushed(() => lock.lock());
+    await contention(locks);
+    await flushed(() => held.unlock());
+    const hold = await waiting;
+    await flushed(() => hold.extend(60_000));
+    expect(await flushed(() => lock.isLocked())).toBe(true);
+    await flushed(() => hold.unlock());
+    expect(await flushed(() => lock.forceUnlock())).toBe(false);
+  },
+  { alone: true },
+);
 
-contract('after a restart without data the old hold is lost, and a new one is renewed', async (t) => {
-  const servers = await t.ownServers();
-  const lock = await t.lock({ watchdogMs: 1500 });
-  const old = await lock.lock();
-  await Promise.all(servers.map((server) => server.restart({ keepData: false })));
-  await aborted(old.signal);
-  await expect(old.unlock()).rejects.toThrow(LockLostError);
-  const fresh = await lock.lock({ waitMs: 45_000 });
-  if (t.is('fenced')) expectRising([old.fencingToken, fresh.fencingToken]);
-  await sleep(1800);
-  expect(await lock.isLocked()).toBe(true);
-  await fresh.unlock();
-});
+simulatedContract(
+  'after a restart without data the old hold is lost, and a new one is renewed',
+  async (t) => {
+    const servers = await t.ownServers();
+    const lock = await t.lock({ watchdogMs: 1500 });
+    const old = await lock.lock();
+    await Promise.all(servers.map((server) => server.restart({ keepData: false })));
+    await aborted(old.signal);
+    await expect(old.unlock()).rejects.toThrow(LockLostError);
+    const fresh = await lock.lock({ waitMs: 45_000 });
+    if (t.is('fenced')) expectRising([old.fencingToken, fresh.fencingToken]);
+    await sleep(1800);
+    expect(await lock.isLocked()).toBe(true);
+    await fresh.unlock();
+  },
+);
+
+contract(
+  'a client outlives a real restart without data, though its hold does not',
+  async (t) => {
+    const servers = await t.ownServers();
+    const lock = await t.lock({ watchdogMs: 1000 });
+    const old = await lock.lock({ waitMs: 30_000 });
+    await Promise.all(servers.map((server) => server.restart({ keepData: false })));
+    await aborted(old.signal);
+    await expect(old.unlock()).rejects.toThrow(LockLostError);
+    const fresh = await lock.lock({ waitMs: 45_000, leaseMs: 60_000 });
+    if (t.is('fenced')) expectRising([old.fencingToken, fresh.fencingToken]);
+    expect(await t.isFree()).toBe(false);
+  },
+  { only: FEW_KINDS },
+);
 
 contract('an ACL refusal fails at once, with its cause', async (t) => {
   const lock = await t.lock({ via: await t.user('~*', '&*', '+@all', '-@scripting') });
@@ -68,12 +91,12 @@ contract("data in a lock's key fails only that call, and is left untouched", asy
 });
 
 contract('an overwritten key costs only its own hold in a renewal batch', async (t) => {
-  const locks = await t.client({ watchdogMs: 1500 });
+  const locks = await t.client({ watchdogMs: 6000 });
   const names = [`${t.prefix}-0`, t.name, `${t.prefix}-1`];
   const [first, bad, last] = await Promise.all(names.map((name) => t.lockOf(locks, {}, name).lock()));
   const key = await t.keyOf(bad);
   await t.command('EVAL', 'redis.call("DEL", KEYS[1]) return redis.call("RPUSH", KEYS[1], "data")', '1', key);
-  await Promise.all([aborted(bad.signal), sleep(1800)]);
+  await Promise.all([aborted(bad.signal), renewed(first), renewed(last)]);
   await Promise.all([first.unlock(), last.unlock()]);
   expect(await t.command('PTTL', key)).toEqual(t.servers.map(() => -1));
 });

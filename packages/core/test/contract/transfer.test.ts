@@ -1,6 +1,6 @@
 import { LockClosedError, LockConfigError, LockLostError, LockNotHeldError } from 'redlatch';
-import { aborted, failureOf, scenario, times, waitFor } from '../support/index.js';
-import { contract } from './kinds.js';
+import { aborted, failureOf, scenario, simulated, sleep, times, waitFor } from '../support/index.js';
+import { contract, simulatedContract } from './kinds.js';
 
 contract("a transferred hold outlives the producer's client, and its adopter renews it", async (t) => {
   const [producer, worker] = [await t.client(), await t.client({ watchdogMs: 120_000 })];
@@ -45,10 +45,13 @@ contract('of several adopters exactly one gets the hold, and the ticket is then 
   expect(await t.isFree()).toBe(true);
 });
 
-contract('a ticket runs out after its own lease, however long the hold had left', async (t) => {
+simulatedContract('a ticket runs out after its own lease, however long the hold had left', async (t) => {
   const locks = await t.client();
   const ticket = await (await t.lockOf(locks).lock()).transfer({ leaseMs: 200 });
-  await t.untilFree();
+  await sleep(190);
+  expect(await t.isFree()).toBe(false);
+  await sleep(15);
+  expect(await t.isFree()).toBe(true);
   await expect(locks.adopt(ticket)).rejects.toThrow(LockLostError);
   expect(await t.isFree()).toBe(true);
 });
@@ -123,7 +126,7 @@ contract("a hold with an owner and a lease survives its client's close, for the 
   expect(lost).not.toHaveBeenCalled();
 });
 
-contract('the producer reports such a hold as released once the job has unlocked it', async (t) => {
+simulatedContract('the producer reports such a hold as released once the job has unlocked it', async (t) => {
   const [producer, worker] = await times(2, () => t.client());
   const events: string[] = [];
   for (const name of ['released', 'lost'] as const) producer.on(name, () => events.push(name));
@@ -134,7 +137,7 @@ contract('the producer reports such a hold as released once the job has unlocked
   await waitFor(async () => (await worker.list()).length === 0);
 });
 
-scenario('a hold that no job unlocks in time is reported as lost', async (scope) => {
+simulated('a hold that no job unlocks in time is reported as lost', async (scope) => {
   const locks = await scope.client();
   const lost = jest.fn();
   locks.on('lost', lost);

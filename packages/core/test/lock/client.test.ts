@@ -1,6 +1,15 @@
 import * as redlatch from 'redlatch';
 import { LockClosedError } from 'redlatch';
-import { contention, failureOf, gate, scenario, settlesWithin, times, waitFor } from '../support/index.js';
+import {
+  contention,
+  failureOf,
+  gate,
+  scenario,
+  settlesWithin,
+  simulated,
+  times,
+  waitFor,
+} from '../support/index.js';
 
 test('the exports are the documented ones', () => {
   expect(Object.keys(redlatch).sort()).toMatchInlineSnapshot(`
@@ -117,12 +126,12 @@ scenario('close undoes an acquire that is in flight, before the user closes Redi
   expect(await (await scope.client()).list()).toEqual([]);
 });
 
-scenario('close ends though Redis is silent', async (scope) => {
+simulated('close ends though Redis is silent', async (scope) => {
   const [proxy] = await scope.proxies();
   const locks = await scope.client({ via: [proxy] });
   const hold = await locks.getLock(scope.name).lock();
   proxy.swallow();
-  expect(await settlesWithin(locks.close(), 10_000)).toBe(true);
+  expect(await settlesWithin(locks.close(), 3100)).toBe(true);
   expect(hold.signal.aborted).toBe(true);
 });
 

@@ -42,7 +42,7 @@ test('a wall clock that steps forward does not cut minHoldMs short', async () =>
 test('leases are renewed after a withLock under fake timers', async () => {
   const scope = new Scope('ioredis', await sharedServers(1));
   await scope.run(async () => {
-    const { locks, calls } = await scope.open({ watchdogMs: 3000 });
+    const { locks, calls } = await scope.open({ watchdogMs: 6000 });
     jest.useFakeTimers({ doNotFake: ['nextTick', 'setImmediate'] });
     await locks
       .getLock(scope.name)

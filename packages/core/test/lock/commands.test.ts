@@ -1,6 +1,6 @@
-import { contention, scenario, settlesWithin, sleep, times, waitFor } from '../support/index.js';
+import { contention, settlesWithin, simulated, sleep, times, waitFor } from '../support/index.js';
 
-scenario('a lock and its unlock are one command each, and nested re-entry sends nothing', async (scope) => {
+simulated('a lock and its unlock are one command each, and nested re-entry sends nothing', async (scope) => {
   const { locks, calls } = await scope.open();
   const lock = locks.getLock(scope.name);
   await lock.withLock(() => {});
@@ -14,7 +14,7 @@ scenario('a lock and its unlock are one command each, and nested re-entry sends 
   expect(calls).toHaveLength(2);
 });
 
-scenario('operations of one tick share commands, as do renewals', async (scope) => {
+simulated('operations of one tick share commands, as do renewals', async (scope) => {
   const { locks, calls } = await scope.open({ watchdogMs: 3000 });
   await locks.getLock(scope.name).withLock(() => {});
   calls.length = 0;
@@ -26,7 +26,7 @@ scenario('operations of one tick share commands, as do renewals', async (scope) 
   await Promise.all(holds.map((hold) => hold.unlock()));
 });
 
-scenario('a hundred waiters behind a killed holder send a handful of commands', async (scope) => {
+simulated('a hundred waiters behind a killed holder send a handful of commands', async (scope) => {
   const child = await scope.spawn({ watchdogMs: 1500 });
   const { locks, calls } = await scope.open();
   await child.lock({ kind: 'lock', name: scope.name }, { waitMs: 30_000 });
@@ -36,7 +36,7 @@ scenario('a hundred waiters behind a killed holder send a handful of commands', 
   expect((await sentAtEntry)[0]).toBeLessThanOrEqual(10);
 });
 
-scenario('ten dead clients in the queue cost at most 5 s in all', async (scope) => {
+simulated('ten dead clients in the queue cost at most 5 s in all', async (scope) => {
   const [proxy] = await scope.proxies();
   const lock = (await scope.client()).getLock(scope.name);
   const held = await lock.lock();
@@ -55,7 +55,7 @@ scenario('ten dead clients in the queue cost at most 5 s in all', async (scope) 
   await waiting;
 });
 
-scenario('contention on many names uses one channel, and an idle client sends nothing', async (scope) => {
+simulated('contention on many names uses one channel, and an idle client sends nothing', async (scope) => {
   const { locks, calls } = await scope.open({ watchdogMs: 1500 });
   const rivals = await scope.client();
   const channels = async () => (await scope.command('PUBSUB', 'CHANNELS', `${scope.prefix}*`))[0] as string[];

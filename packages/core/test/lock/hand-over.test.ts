@@ -4,8 +4,10 @@ import {
   expectRising,
   failureOf,
   gate,
+  now,
   scenario,
   section,
+  simulated,
   sleep,
   times,
   waitFor,
@@ -26,17 +28,20 @@ function crowd(scope: Scope, lock: Lock, turn: Parameters<Lock['withLock']>[0]) 
   return { state, stop };
 }
 
-scenario('queued callers pass the lock on in order, with rising tokens and fewer commands', async (scope) => {
-  const { locks, calls } = await scope.open();
-  const order: number[] = [];
-  const tokens = await times(300, (index) =>
-    locks.getLock(scope.name).withLock((hold) => (order.push(index), hold.fencingToken)),
-  );
-  expect(order).toEqual([...tokens.keys()]);
-  expect(calls.length).toBeLessThan(300);
-  const next = await (await scope.client()).getLock(scope.name).tryLock();
-  expectRising([...tokens, next!.fencingToken]);
-});
+simulated(
+  'queued callers pass the lock on in order, with rising tokens and fewer commands',
+  async (scope) => {
+    const { locks, calls } = await scope.open();
+    const order: number[] = [];
+    const tokens = await times(300, (index) =>
+      locks.getLock(scope.name).withLock((hold) => (order.push(index), hold.fencingToken)),
+    );
+    expect(order).toEqual([...tokens.keys()]);
+    expect(calls.length).toBeLessThan(300);
+    const next = await (await scope.client()).getLock(scope.name).tryLock();
+    expectRising([...tokens, next!.fencingToken]);
+  },
+);
 
 scenario('tokens rise across clients that each pass the lock on', async (scope) => {
   const tokens: number[] = [];
@@ -68,7 +73,7 @@ scenario('a busy client lets another in, and does not keep its event loop to its
   expect(state.errors).toEqual([]);
 });
 
-scenario('a forced unlock stops the hand-over long before the next renewal', async (scope) => {
+simulated('a forced unlock stops the hand-over long before the next renewal', async (scope) => {
   const [busy, operator] = await times(2, async () => (await scope.client()).getLock(scope.name));
   const [entered, forced] = [gate(), gate()];
   const first = busy.withLock(() => (entered.open(), forced.opened)).catch((error: unknown) => error);
@@ -84,7 +89,7 @@ scenario('a forced unlock stops the hand-over long before the next renewal', asy
   expectRising([taken.fencingToken, ...(await successors)]);
 });
 
-scenario('inspect and timeouts name the present holder after a hand-over', async (scope) => {
+simulated('inspect and timeouts name the present holder after a hand-over', async (scope) => {
   const [lock, onlooker] = await times(2, async () => (await scope.client()).getLock(scope.name));
   const passers = times(3, () => lock.withLock(() => {}, { label: 'passer' }));
   const hold = await lock.lock({ label: 'stayer' });
@@ -95,7 +100,7 @@ scenario('inspect and timeouts name the present holder after a hand-over', async
   expect((await failureOf(onlooker.lock({ waitMs: 0 }))).message).toContain('stayer');
 });
 
-scenario("a successor has its own lease, owner and signal, not its predecessor's", async (scope) => {
+simulated("a successor has its own lease, owner and signal, not its predecessor's", async (scope) => {
   const locks = await scope.client();
   const lock = locks.getLock(scope.name);
   const leases = [undefined, 5000, undefined, 600_000, 5000, undefined];
@@ -108,13 +113,13 @@ scenario("a successor has its own lease, owner and signal, not its predecessor's
   );
   holds.forEach(({ left }, index) => {
     expect(left).toBeLessThanOrEqual(leases[index] ?? 30_000);
-    expect(left).toBeGreaterThan((leases[index] ?? 30_000) / 2);
+    expect(left).toBeGreaterThan((leases[index] ?? 30_000) * 0.95);
   });
   expect(new Set(holds.map(({ owner }) => owner)).size).toBe(6);
   expect(new Set(holds.map(({ signal }) => signal)).size).toBe(6);
 });
 
-scenario("a successor is renewed, and its predecessor's unlock cannot end it", async (scope) => {
+simulated("a successor is renewed, and its predecessor's unlock cannot end it", async (scope) => {
   const lock = (await scope.client({ watchdogMs: 1500 })).getLock(scope.name);
   const [first, second] = [lock.lock(), lock.lock()];
   await (await first).unlock();
@@ -134,18 +139,18 @@ scenario('a named owner that was queued locally is known to other clients', asyn
   expect(await others.getLock(scope.name).isLocked()).toBe(false);
 });
 
-scenario('minHoldMs holds back a local successor', async (scope) => {
+simulated('minHoldMs holds back a local successor', async (scope) => {
   const lock = (await scope.client()).getLock(scope.name);
-  const asked = performance.now();
+  const asked = now();
   const [, , entered] = await Promise.all([
     lock.withLock(() => {}),
     lock.withLock(() => {}, { minHoldMs: 400 }),
-    lock.withLock(() => performance.now()),
+    lock.withLock(() => now()),
   ]);
   expect(entered - asked).toBeGreaterThan(390);
 });
 
-scenario('the queue moves on when its head times out, throws or outstays its lease', async (scope) => {
+simulated('the queue moves on when its head times out, throws or outstays its lease', async (scope) => {
   const locks = await scope.client();
   const lock = locks.getLock(scope.name);
   const held = await (await scope.client()).getLock(scope.name).lock();

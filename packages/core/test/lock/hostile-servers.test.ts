@@ -7,23 +7,23 @@ import {
   contention,
   expectRising,
   failureOf,
+  renewed,
   scenario,
   settlesWithin,
-  sleep,
   times,
   waitFor,
 } from '../support/index.js';
 
 scenario('on a full server, acquiring is refused at once, but renewal and release work', async (scope) => {
   await scope.ownServers();
-  const locks = await scope.client({ watchdogMs: 1500 });
+  const locks = await scope.client({ watchdogMs: 6000 });
   const [first, second] = await times(2, (index) => locks.getLock(`${index}`).lock());
   await scope.command('CONFIG', 'SET', 'maxmemory', '1');
   await scope.command('SCRIPT', 'FLUSH');
 
   const refused = await failureOf(locks.getLock('new').lock({ waitMs: 30_000 }));
   expect(refused).toMatchObject({ code: 'LOCK_UNAVAILABLE', message: expect.stringContaining('OOM') });
-  await sleep(1800);
+  await Promise.all([renewed(first), renewed(second)]);
   await first.extend(60_000);
   expect(await locks.getLock('0').isLocked()).toBe(true);
   await first.unlock();

@@ -1,22 +1,17 @@
-import { scenario, sleep, times, waitFor } from '../support/index.js';
+import { nextTurn, renewed, scenario, simulated, sleep, times, waitFor } from '../support/index.js';
 
-scenario('a 100 ms lease is kept with about three renewals each', async (scope) => {
+simulated('a 100 ms lease is kept with about three renewals each', async (scope) => {
   const { locks, calls } = await scope.open({ watchdogMs: 100 });
-  // A machine that stalls for 70 ms rightly loses this lock, so one run that is kept is the proof.
-  const keptRun = async () => {
-    const hold = await locks.getLock(scope.name).lock({ waitMs: 20_000 });
-    const [since, sent] = [performance.now(), calls.length];
-    await sleep(400);
-    expect(calls.length - sent).toBeLessThanOrEqual(((performance.now() - since) / 100) * 4 + 2);
-    return hold.unlock().then(
-      () => true,
-      () => false,
-    );
-  };
-  await waitFor(keptRun, { timeoutMs: 45_000 });
+  const hold = await locks.getLock(scope.name).lock();
+  const sent = calls.length;
+  await sleep(10_000);
+  expect(calls.length - sent).toBeGreaterThanOrEqual(250);
+  expect(calls.length - sent).toBeLessThanOrEqual(400);
+  expect(hold.signal.aborted).toBe(false);
+  await hold.unlock();
 });
 
-scenario('after a nested hold is fully released, a new one outlives ten renewals', async (scope) => {
+simulated('after a nested hold is fully released, a new one outlives ten renewals', async (scope) => {
   const locks = await scope.client({ watchdogMs: 1200 });
   const lock = locks.getLock(scope.name);
   await locks.asOwner(async () => {
@@ -31,7 +26,7 @@ scenario('after a nested hold is fully released, a new one outlives ten renewals
   });
 });
 
-scenario('the winner of a race of attempts and unlocks is renewed', async (scope) => {
+simulated('the winner of a race of attempts and unlocks is renewed', async (scope) => {
   const [first, second] = await times(2, async () =>
     (await scope.client({ watchdogMs: 1500 })).getLock(scope.name),
   );
@@ -44,7 +39,7 @@ scenario('the winner of a race of attempts and unlocks is renewed', async (scope
   });
 });
 
-scenario('attempts that are cancelled at every stage leave no renewed lock', async (scope) => {
+simulated('attempts that are cancelled at every stage leave no renewed lock', async (scope) => {
   const locks = await scope.client();
   const outcomes = await times(40, async (index) => {
     const cancel = new AbortController();
@@ -53,7 +48,7 @@ scenario('attempts that are cancelled at every stage leave no renewed lock', asy
       (hold) => hold!.unlock(),
       (reason: unknown) => reason,
     );
-    for (let turn = 0; turn < index; turn++) await new Promise(setImmediate);
+    for (let turn = 0; turn < index; turn++) await nextTurn();
     cancel.abort('cancelled');
     return outcome;
   });
@@ -65,18 +60,16 @@ scenario('a failed renewal is reported, and the hold goes on once Redis accepts 
   const [{ host, port }] = scope.servers;
   await scope.command('ACL', 'SETUSER', scope.prefix, 'on', '>secret', '~*', '&*', '+@all');
   const via = [{ url: `redis://${scope.prefix}:secret@${host}:${port}` }];
-  const locks = await scope.client({ via, watchdogMs: 3000 });
+  const locks = await scope.client({ via, watchdogMs: 7500 });
   const hold = await locks.getLock(scope.name).lock();
-  const leaseEnds = sleep(3200);
   const failed = new Promise((resolve) => locks.on('renewalFailed', resolve));
   await scope.command('ACL', 'SETUSER', scope.prefix, '-@scripting');
   expect(await failed).toMatchObject({ name: scope.name, error: { code: 'LOCK_UNAVAILABLE' } });
-  await scope.command('ACL', 'SETUSER', scope.prefix, '+@all');
-  await leaseEnds;
+  await Promise.all([renewed(hold), scope.command('ACL', 'SETUSER', scope.prefix, '+@all')]);
   await hold.unlock();
 });
 
-scenario('locks and semaphores under one load keep their limits', async (scope) => {
+simulated('locks and semaphores under one load keep their limits', async (scope) => {
   const clients = await times(3, () => scope.client());
   const inside = { lock: 0, semaphore: 0 };
   const peak = { lock: 0, semaphore: 0 };

@@ -1,6 +1,14 @@
 import { AmbiguousOwnerError, LockDeadlockError, LockLostError, LockTimeoutError } from 'redlatch';
-import { aborted, failureOf, sleep, times } from '../support/index.js';
-import { EXCLUSIVE_KINDS, FENCED_KINDS, forKinds, freeOn, onNodes, takenOn } from './quorum.js';
+import { aborted, failureOf, sleep, timeoutSignal, times } from '../support/index.js';
+import {
+  EXCLUSIVE_KINDS,
+  FENCED_KINDS,
+  forKinds,
+  forSimulatedKinds,
+  freeOn,
+  onNodes,
+  takenOn,
+} from './quorum.js';
 
 forKinds(
   EXCLUSIVE_KINDS,
@@ -11,7 +19,7 @@ forKinds(
     await takenOn(scope);
     expect(await mine.tryLock()).toBeNull();
     expect(await theirs.tryLock()).toBeNull();
-    await expect(theirs.lock({ waitMs: 500 })).rejects.toThrow(LockTimeoutError);
+    await expect(theirs.lock({ waitMs: 0 })).rejects.toThrow(LockTimeoutError);
     expect(await theirs.isLocked()).toBe(true);
     expect(await theirs.remainTimeToLive()).toBeGreaterThan(0);
 
@@ -21,6 +29,15 @@ forKinds(
     expect(await mine.remainTimeToLive()).toBe(-2);
   },
 );
+
+forSimulatedKinds(EXCLUSIVE_KINDS, 'a wait that times out leaves nothing', async (scope, get) => {
+  const [mine, theirs] = await times(2, async () => get(await scope.client()));
+  const hold = await mine.lock();
+  await expect(theirs.lock({ waitMs: 500 })).rejects.toThrow(LockTimeoutError);
+  await hold.unlock();
+  expect(await theirs.withLock(() => 'value', { waitMs: 0 })).toBe('value');
+  await freeOn(scope);
+});
 
 forKinds(EXCLUSIVE_KINDS, 'nesting re-enters with the same token', async (scope, get) => {
   const [locks, rival] = await times(2, () => scope.client());
@@ -66,31 +83,39 @@ forKinds(EXCLUSIVE_KINDS, 'a caller that failed cannot unlock for the holder', a
   expect(await get(await scope.client()).tryLock()).toBeNull();
 });
 
-forKinds(EXCLUSIVE_KINDS, 'a fixed lease is signalled before the next holder enters', async (scope, get) => {
-  const [mine, theirs] = await times(2, async () => get(await scope.client()));
-  const hold = await mine.lock({ leaseMs: 1000 });
-  expect(hold.remainingMs).toBeLessThan(1000);
-  await theirs.withLock(() => expect(hold.remainingMs).toBe(0));
-  expect(hold.signal.aborted).toBe(true);
-  await expect(hold.unlock()).rejects.toThrow(LockLostError);
-});
+forSimulatedKinds(
+  EXCLUSIVE_KINDS,
+  'a fixed lease is signalled before the next holder enters',
+  async (scope, get) => {
+    const [mine, theirs] = await times(2, async () => get(await scope.client()));
+    const hold = await mine.lock({ leaseMs: 1000 });
+    expect(hold.remainingMs).toBeLessThan(1000);
+    await theirs.withLock(() => expect(hold.remainingMs).toBe(0));
+    expect(hold.signal.aborted).toBe(true);
+    await expect(hold.unlock()).rejects.toThrow(LockLostError);
+  },
+);
 
-forKinds(EXCLUSIVE_KINDS, 'a cancelled wait leaves nothing', async (scope, get) => {
+forSimulatedKinds(EXCLUSIVE_KINDS, 'a cancelled wait leaves nothing', async (scope, get) => {
   const [mine, theirs] = await times(2, async () => get(await scope.client()));
   const hold = await mine.lock();
-  const signal = AbortSignal.timeout(200);
+  const signal = timeoutSignal(200);
   expect(await failureOf(theirs.lock({ signal }))).toBe(signal.reason);
   await hold.unlock();
   await freeOn(scope);
 });
 
-forKinds(EXCLUSIVE_KINDS, 'forceUnlock frees every node, and the holder is told', async (scope, get) => {
-  const hold = await get(await scope.client({ watchdogMs: 3000 })).lock();
-  await takenOn(scope);
-  expect(await get(await scope.client()).forceUnlock()).toBe(true);
-  await freeOn(scope);
-  await aborted(hold.signal);
-});
+forSimulatedKinds(
+  EXCLUSIVE_KINDS,
+  'forceUnlock frees every node, and the holder is told',
+  async (scope, get) => {
+    const hold = await get(await scope.client({ watchdogMs: 3000 })).lock();
+    await takenOn(scope);
+    expect(await get(await scope.client()).forceUnlock()).toBe(true);
+    await freeOn(scope);
+    await aborted(hold.signal);
+  },
+);
 
 onNodes(3, 'readers share, a writer waits for them, and an upgrade is refused', async (scope) => {
   const [a, b] = await times(2, async () => (await scope.client()).getReadWriteLock(scope.name));

@@ -1,37 +1,59 @@
 import { LockLostError } from 'redlatch';
-import { settlesWithin, sleep, times, waitFor } from '../support/index.js';
-import { behindProxies, eraseOn, EXCLUSIVE_KINDS, forKinds, freeOn, onNodes, takenOn } from './quorum.js';
+import { getters, settlesWithin, sleep, times, waitFor } from '../support/index.js';
+import {
+  behindProxies,
+  eraseOn,
+  EXCLUSIVE_KINDS,
+  forSimulatedKinds,
+  freeOn,
+  onNodes,
+  onSimulatedNodes,
+  takenOn,
+} from './quorum.js';
 
 for (const [state, fault] of [
   ['dead', 'refuse'],
   ['silent', 'swallow'],
 ] as const) {
-  forKinds([...EXCLUSIVE_KINDS, 'read'], `nothing waits for a ${state} node`, async (scope, get) => {
+  forSimulatedKinds([...EXCLUSIVE_KINDS, 'read'], `nothing waits for a ${state} node`, async (scope, get) => {
     const { locks, proxies } = await behindProxies(scope);
     proxies[0][fault]();
     // A hundred calls, each of which would give a node three seconds.
     const cycles = (async () => {
       for (let round = 0; round < 50; round++) await (await get(locks).lock({ waitMs: 0 })).unlock();
     })();
-    expect(await settlesWithin(cycles, 20_000)).toBe(true);
+    expect(await settlesWithin(cycles, 1000)).toBe(true);
     await cycles;
     proxies[0].heal();
     await freeOn(scope, scope.servers.slice(1));
   });
 
-  onNodes(5, `a hold is renewed and excludes others with two of five nodes ${state}`, async (scope) => {
-    const { locks, proxies } = await behindProxies(scope, 2500);
-    const hold = await locks.getLock(scope.name).lock();
-    await takenOn(scope);
-    proxies[1][fault]();
-    proxies[3][fault]();
-    await freeOn(scope, [scope.servers[1], scope.servers[3]]);
-    expect(await (await scope.client()).getLock(scope.name).tryLock({ waitMs: 1000 })).toBeNull();
-    expect(hold.signal.aborted).toBe(false);
-    await hold.unlock();
+  onNodes(3, `locks are taken and freed beside a real ${state} node`, async (scope) => {
+    const { locks, proxies } = await behindProxies(scope);
+    proxies[0][fault]();
+    for (const kind of [...EXCLUSIVE_KINDS, 'read'])
+      await (await getters[kind](locks, `${scope.name}-${kind}`).lock({ waitMs: 0 })).unlock();
+    proxies[0].heal();
+    await freeOn(scope, scope.servers.slice(1));
   });
 
-  onNodes(3, `the backlog for a ${state} node does not grow with the work done`, async (scope) => {
+  onSimulatedNodes(
+    5,
+    `a hold is renewed and excludes others with two of five nodes ${state}`,
+    async (scope) => {
+      const { locks, proxies } = await behindProxies(scope, 2500);
+      const hold = await locks.getLock(scope.name).lock();
+      await takenOn(scope);
+      proxies[1][fault]();
+      proxies[3][fault]();
+      await freeOn(scope, [scope.servers[1], scope.servers[3]]);
+      expect(await (await scope.client()).getLock(scope.name).tryLock({ waitMs: 1000 })).toBeNull();
+      expect(hold.signal.aborted).toBe(false);
+      await hold.unlock();
+    },
+  );
+
+  onSimulatedNodes(3, `the backlog for a ${state} node does not grow with the work done`, async (scope) => {
     const { locks, proxies, connections } = await behindProxies(scope);
     // Each operation has ids of its own, which a resend repeats.
     const sent = (node: number) => new Set(connections[node].calls.flatMap((call) => call.args)).size;
@@ -51,7 +73,7 @@ for (const [state, fault] of [
   });
 }
 
-forKinds(
+forSimulatedKinds(
   EXCLUSIVE_KINDS,
   'a hold survives one node that has lost it, but not two at once',
   async (scope, get) => {
@@ -71,7 +93,7 @@ forKinds(
   },
 );
 
-forKinds(EXCLUSIVE_KINDS, 'renewal on a minority does not keep a hold', async (scope, get) => {
+forSimulatedKinds(EXCLUSIVE_KINDS, 'renewal on a minority does not keep a hold', async (scope, get) => {
   const { locks, proxies } = await behindProxies(scope, 1500);
   const rival = get(await scope.client());
   const hold = await get(locks).lock();
@@ -83,7 +105,7 @@ forKinds(EXCLUSIVE_KINDS, 'renewal on a minority does not keep a hold', async (s
   await freeOn(scope);
 });
 
-onNodes(3, 'validity is the lease less the time that the majority took', async (scope) => {
+onSimulatedNodes(3, 'validity is the lease less the time that the majority took', async (scope) => {
   const { locks, proxies } = await behindProxies(scope);
   proxies[0].swallow();
   proxies[1].swallow();
@@ -95,7 +117,7 @@ onNodes(3, 'validity is the lease less the time that the majority took', async (
   proxies[1].heal();
 });
 
-onNodes(3, 'a majority that arrives after the lease is not handed to the caller', async (scope) => {
+onSimulatedNodes(3, 'a majority that arrives after the lease is not handed to the caller', async (scope) => {
   const { locks, proxies } = await behindProxies(scope);
   proxies[0].delay(400);
   proxies[1].delay(400);

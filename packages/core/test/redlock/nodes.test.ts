@@ -7,7 +7,7 @@ import {
 } from 'redlatch';
 import { DRIVERS, failureOf, times, type Scope } from '../support/index.js';
 import { connect } from '../support/open.cjs';
-import { behindProxies, EXCLUSIVE_KINDS, forKinds, freeOn, onNodes, takenOn } from './quorum.js';
+import { behindProxies, EXCLUSIVE_KINDS, forSimulatedKinds, freeOn, onNodes, takenOn } from './quorum.js';
 
 function clientOn(scope: Scope, nodes: RedisAdapter[]) {
   const locks = createRedlockClient({ nodes, prefix: scope.prefix });
@@ -89,7 +89,7 @@ for (const [alias, urlOf] of Object.entries(ALIASES)) {
 
 onNodes(5, "no quorum is LockUnavailableError, with each node's cause", async (scope) => {
   const nodes = await scope.ownServers();
-  const { locks, proxies } = await behindProxies(scope, 1500);
+  const { locks, proxies } = await behindProxies(scope);
   proxies[0].swallow();
   await nodes[1].command('CONFIG', 'SET', 'maxmemory', '1');
   await nodes[2].command('ACL', 'SETUSER', 'default', '-evalsha', '-eval');
@@ -102,7 +102,7 @@ onNodes(5, "no quorum is LockUnavailableError, with each node's cause", async (s
   await freeOn(scope, nodes.slice(3));
 });
 
-forKinds(
+forSimulatedKinds(
   EXCLUSIVE_KINDS,
   'no quorum is an error and never null, until the nodes return',
   async (scope, get) => {

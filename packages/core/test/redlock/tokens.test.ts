@@ -1,6 +1,14 @@
 import fc from 'fast-check';
-import { times, type Scope } from '../support/index.js';
-import { admitted, behindProxies, FENCED_KINDS, forKinds, onNodes, takenOn } from './quorum.js';
+import { sleep, times, type Scope } from '../support/index.js';
+import {
+  admitted,
+  behindProxies,
+  FENCED_KINDS,
+  forKinds,
+  onNodes,
+  onSimulatedNodes,
+  takenOn,
+} from './quorum.js';
 
 /** Decades ahead of the clock, in microseconds. */
 const FAR_AHEAD = 4e15;
@@ -45,7 +53,7 @@ forKinds(
   },
 );
 
-onNodes(
+onSimulatedNodes(
   3,
   'a token is known to a majority before it is used, not only once it is released',
   async (scope) => {
@@ -86,7 +94,7 @@ onNodes(5, 'tokens rise over random majorities, counters and queues of local cal
   expectRising(tokens);
 });
 
-onNodes(3, 'a node that restarts empty learns the counter before it votes', async (scope) => {
+onSimulatedNodes(3, 'a node that restarts empty learns the counter before it votes', async (scope) => {
   const nodes = await scope.ownServers();
   const [first, second] = await times(2, () => behindProxies(scope, 1000));
   first.proxies[2].refuse();
@@ -103,7 +111,7 @@ onNodes(3, 'a node that restarts empty learns the counter before it votes', asyn
   expectRising([before, after.fencingToken]);
 });
 
-onNodes(
+onSimulatedNodes(
   3,
   'a node that restarts empty is not admitted on the word of one that missed a token',
   async (scope) => {
@@ -117,12 +125,12 @@ onNodes(
 
     await nodes[1].restart();
     const next = second.locks.getLock(scope.name).lock({ waitMs: 30_000 });
-    setTimeout(() => second.proxies[0].heal(), 3000);
+    void sleep(3000).then(() => second.proxies[0].heal());
     expectRising([before, (await next).fencingToken]);
   },
 );
 
-onNodes(3, 'tokens rise when every node restarts empty', async (scope) => {
+onSimulatedNodes(3, 'tokens rise when every node restarts empty', async (scope) => {
   const nodes = await scope.ownServers();
   const lock = (await scope.client({ watchdogMs: 1000 })).getLock(scope.name);
   const before = await lock.withLock(async (hold) => (await takenOn(scope), hold.fencingToken));

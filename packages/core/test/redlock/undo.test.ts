@@ -1,6 +1,15 @@
 import { LockUnavailableError } from 'redlatch';
 import { failureOf, waitFor, type Scope } from '../support/index.js';
-import { behindProxies, eraseOn, EXCLUSIVE_KINDS, forKinds, freeOn, onNodes, takenOn } from './quorum.js';
+import {
+  behindProxies,
+  eraseOn,
+  EXCLUSIVE_KINDS,
+  forKinds,
+  forSimulatedKinds,
+  freeOn,
+  onNodes,
+  takenOn,
+} from './quorum.js';
 
 // Leases here last 30 s, so a key that goes sooner was released.
 
@@ -20,15 +29,19 @@ forKinds(EXCLUSIVE_KINDS, 'an attempt that wins only a minority gives it back', 
   await hold.unlock();
 });
 
-forKinds(EXCLUSIVE_KINDS, 'grants that land after the caller left are released', async (scope, get) => {
-  const { locks, proxies, connections } = await behindProxies(scope);
-  proxies[0].swallow();
-  proxies[1].swallow();
-  await expect(get(locks).lock({ waitMs: 300 })).rejects.toThrow(LockUnavailableError);
-  await freeOn(scope, [scope.servers[2]]);
-  for (const proxy of proxies) proxy.heal();
-  await caughtUp(scope, connections);
-});
+forSimulatedKinds(
+  EXCLUSIVE_KINDS,
+  'grants that land after the caller left are released',
+  async (scope, get) => {
+    const { locks, proxies, connections } = await behindProxies(scope);
+    proxies[0].swallow();
+    proxies[1].swallow();
+    await expect(get(locks).lock({ waitMs: 300 })).rejects.toThrow(LockUnavailableError);
+    await freeOn(scope, [scope.servers[2]]);
+    for (const proxy of proxies) proxy.heal();
+    await caughtUp(scope, connections);
+  },
+);
 
 forKinds(EXCLUSIVE_KINDS, 'a grant that lands after the unlock is released', async (scope, get) => {
   const { locks, proxies, connections } = await behindProxies(scope);

@@ -1,78 +1,89 @@
-import { settlesWithin, sleep, times } from '../support/index.js';
+import { now, settlesWithin, sleep, times } from '../support/index.js';
 import {
   behindProxies,
   EXCLUSIVE_KINDS,
   FENCED_KINDS,
-  forKinds,
+  forSimulatedKinds,
   freeOn,
   onNodes,
+  onSimulatedNodes,
   takenOn,
   waitersOf,
 } from './quorum.js';
 
-forKinds(EXCLUSIVE_KINDS, 'a three-way split resolves long before a lease ends', async (scope, get) => {
-  const clients = await times(3, () => behindProxies(scope));
-  // Each client reaches only a node of its own, and wins it.
-  clients.forEach(({ proxies }, own) => proxies.forEach((proxy, node) => node !== own && proxy.swallow()));
-  let inside = 0;
-  const turns = times(3, (index) =>
-    get(clients[index].locks).withLock(async () => {
-      expect(++inside).toBe(1);
-      await sleep(10);
-      inside--;
-    }),
-  );
-  await takenOn(scope);
-  for (const proxy of clients.flatMap(({ proxies }) => proxies)) proxy.heal();
-  expect(await settlesWithin(turns, 10_000)).toBe(true);
-  await turns;
-  await freeOn(scope);
-});
-
-forKinds(EXCLUSIVE_KINDS, 'a two-way split resolves while the third node is silent', async (scope, get) => {
-  const clients = await times(2, () => behindProxies(scope));
-  clients.forEach(({ proxies }, own) => proxies.forEach((proxy, node) => node !== own && proxy.swallow()));
-  const turns = times(2, (index) => get(clients[index].locks).withLock(() => {}));
-  await takenOn(scope, scope.servers.slice(0, 2));
-  for (const { proxies } of clients) proxies.slice(0, 2).forEach((proxy) => proxy.heal());
-  expect(await settlesWithin(turns, 10_000)).toBe(true);
-  await turns;
-});
-
-onNodes(5, 'clients that reach the nodes in different orders all get their turns', async (scope) => {
-  const tokens: number[] = [];
-  let inside = 0;
-  await times(4, async (index) => {
-    const { locks, proxies } = await behindProxies(scope);
-    proxies.forEach((proxy, node) => proxy.delay(((node + index) % 5) * 2));
-    for (let round = 0; round < 15; round++) {
-      await locks.getLock(scope.name).withLock(async ({ fencingToken }) => {
+forSimulatedKinds(
+  EXCLUSIVE_KINDS,
+  'a three-way split resolves long before a lease ends',
+  async (scope, get) => {
+    const clients = await times(3, () => behindProxies(scope));
+    // Each client reaches only a node of its own, and wins it.
+    clients.forEach(({ proxies }, own) => proxies.forEach((proxy, node) => node !== own && proxy.swallow()));
+    let inside = 0;
+    const turns = times(3, (index) =>
+      get(clients[index].locks).withLock(async () => {
         expect(++inside).toBe(1);
-        tokens.push(fencingToken);
-        await sleep(2);
+        await sleep(10);
         inside--;
-      });
-    }
-  });
-  expect(tokens).toEqual([...new Set(tokens)].sort((a, b) => a - b));
-  await freeOn(scope);
-});
+      }),
+    );
+    await takenOn(scope);
+    for (const proxy of clients.flatMap(({ proxies }) => proxies)) proxy.heal();
+    expect(await settlesWithin(turns, 3000)).toBe(true);
+    await turns;
+    await freeOn(scope);
+  },
+);
 
-forKinds(FENCED_KINDS, 'a waiter sends each node about one command a second', async (scope, get) => {
+forSimulatedKinds(
+  EXCLUSIVE_KINDS,
+  'a two-way split resolves while the third node is silent',
+  async (scope, get) => {
+    const clients = await times(2, () => behindProxies(scope));
+    clients.forEach(({ proxies }, own) => proxies.forEach((proxy, node) => node !== own && proxy.swallow()));
+    const turns = times(2, (index) => get(clients[index].locks).withLock(() => {}));
+    await takenOn(scope, scope.servers.slice(0, 2));
+    for (const { proxies } of clients) proxies.slice(0, 2).forEach((proxy) => proxy.heal());
+    expect(await settlesWithin(turns, 3000)).toBe(true);
+    await turns;
+  },
+);
+
+for (const on of [onNodes, onSimulatedNodes]) {
+  on(5, 'clients that reach the nodes in different orders all get their turns', async (scope) => {
+    const tokens: number[] = [];
+    let inside = 0;
+    await times(4, async (index) => {
+      const { locks, proxies } = await behindProxies(scope);
+      proxies.forEach((proxy, node) => proxy.delay(((node + index) % 5) * 2));
+      for (let round = 0; round < 15; round++) {
+        await locks.getLock(scope.name).withLock(async ({ fencingToken }) => {
+          expect(++inside).toBe(1);
+          tokens.push(fencingToken);
+          await sleep(2);
+          inside--;
+        });
+      }
+    });
+    expect(tokens).toEqual([...new Set(tokens)].sort((a, b) => a - b));
+    await freeOn(scope);
+  });
+}
+
+forSimulatedKinds(FENCED_KINDS, 'a waiter sends each node about one command a second', async (scope, get) => {
   const hold = await get(await scope.client()).lock();
   await takenOn(scope);
   const { locks, calls } = await scope.open();
   const waiting = get(locks).lock();
   await sleep(500);
-  const [before, since] = [calls.length, performance.now()];
+  const [before, since] = [calls.length, now()];
   await sleep(3000);
-  expect(calls.length - before).toBeLessThanOrEqual((performance.now() - since) / 1000 + 3);
+  expect(calls.length - before).toBeLessThanOrEqual((now() - since) / 1000 + 3);
   await hold.unlock();
   await waiting;
 });
 
 for (const silent of [undefined, 0, 2]) {
-  onNodes(
+  onSimulatedNodes(
     3,
     `a release wakes the waiter, with ${silent === undefined ? 'no node' : `node ${silent}`} silent`,
     async (scope) => {
@@ -89,13 +100,13 @@ for (const silent of [undefined, 0, 2]) {
           hold = await next;
         }
       })();
-      expect(await settlesWithin(relay, 15_000)).toBe(true);
+      expect(await settlesWithin(relay, 5000)).toBe(true);
       await relay;
     },
   );
 }
 
-onNodes(3, 'a killed holder costs its lease, and a killed waiter a few seconds', async (scope) => {
+onSimulatedNodes(3, 'a killed holder costs its lease, and a killed waiter a few seconds', async (scope) => {
   // A node on which the dead waiter outlives our hold keeps the key until our lease would have ended.
   const lock = (await scope.client({ watchdogMs: 6000 })).getLock(scope.name);
   const [holder, waiter] = await Promise.all([scope.spawn({ watchdogMs: 2000 }), scope.spawn()]);

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
-import type { LockClient } from 'redlatch';
-import { sleep } from './time.js';
+import type { LockClient, UnfencedHold } from 'redlatch';
+import { now, sleep, waitFor } from './time.js';
 
 /** A promise that the test resolves. */
 export function gate(): { opened: Promise<void>; open: () => void } {
@@ -23,6 +23,14 @@ export function failureOf(promise: Promise<unknown>): Promise<Error> {
 
 export async function aborted(signal: AbortSignal): Promise<void> {
   if (!signal.aborted) await once(signal, 'abort');
+}
+
+/** Resolves once the hold's lease ends later than it does now. */
+export function renewed(hold: UnfencedHold): Promise<void> {
+  const latestEnd = hold.remainingMs + now();
+  return waitFor(() => now() + hold.remainingMs > latestEnd + 100 && hold.remainingMs > 0, {
+    message: 'a renewal',
+  });
 }
 
 export function times<T>(count: number, task: (index: number) => T): Promise<Awaited<T>[]> {

@@ -2,10 +2,10 @@
 const { connect, createClient, getters } = require('./open.cjs');
 
 const holds = [];
-let connections;
-let locks;
+const connections = [];
+const clients = [];
 
-const lockAt = ({ kind, name, options }) => getters[kind](locks, name, options);
+const lockAt = ({ kind, name, options, client = 0 }) => getters[kind](clients[client], name, options);
 const orphaned = () => process.exit(1);
 
 function stateOf(id) {
@@ -15,11 +15,10 @@ function stateOf(id) {
 
 const methods = {
   async open({ driver, urls, options }) {
-    connections = await Promise.all(urls.map((url) => connect(driver, url)));
-    locks = createClient(
-      connections.map(({ adapter }) => adapter),
-      options,
-    );
+    const opened = await Promise.all(urls.map((url) => connect(driver, url)));
+    connections.push(...opened);
+    const adapters = opened.map(({ adapter }) => adapter);
+    return clients.push(createClient(adapters, options)) - 1;
   },
 
   async lock(target, options) {
@@ -36,9 +35,9 @@ const methods = {
 
   unlock: (id) => holds[id].unlock(),
 
-  state(id, blockMs) {
+  states(ids, blockMs) {
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, blockMs);
-    return stateOf(id);
+    return ids.map(stateOf);
   },
 
   async increment(target, { key, tasks, rounds }) {
@@ -57,7 +56,7 @@ const methods = {
   },
 
   async leave({ closeLocks }) {
-    if (closeLocks) await locks.close();
+    if (closeLocks) await Promise.all(clients.map((locks) => locks.close()));
     for (const connection of connections) connection.close();
     process.off('disconnect', orphaned);
     process.channel.unref();

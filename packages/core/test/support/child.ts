@@ -8,6 +8,8 @@ export interface Target {
   kind: string;
   name: string | string[];
   options?: object;
+  /** Which of the child's lock clients, as `open` numbered them. Default: the first. */
+  client?: number;
 }
 
 interface Answer {
@@ -37,7 +39,8 @@ export class Child {
     this.process.on('message', (answer: Answer) => this.pending[answer.id](answer));
   }
 
-  open(spec: { driver: string; urls: string[]; options: object }): Promise<void> {
+  /** Adds a lock client, and resolves to its number. */
+  open(spec: { driver: string; urls: string[]; options: object }): Promise<number> {
     return this.call('open', spec);
   }
 
@@ -55,9 +58,14 @@ export class Child {
     return this.call('unlock', hold.id);
   }
 
-  /** Reads a hold straight after blocking the child's event loop for `blockMs`. */
-  state(hold: { id: number }, blockMs = 0) {
-    return this.call<{ remainingMs: number; aborted: boolean }>('state', hold.id, blockMs);
+  /** Reads holds straight after blocking the child's event loop for `blockMs`. */
+  states(holds: { id: number }[], blockMs = 0) {
+    const ids = holds.map(({ id }) => id);
+    return this.call<{ remainingMs: number; aborted: boolean }[]>('states', ids, blockMs);
+  }
+
+  async state(hold: { id: number }, blockMs = 0) {
+    return (await this.states([hold], blockMs))[0];
   }
 
   /** Adds one to `key` by GET and SET under the lock, `tasks` × `rounds` times. Resolves to each turn. */

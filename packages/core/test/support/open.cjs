@@ -1,5 +1,14 @@
 // Plain JavaScript, because child processes load this file too. There it gets the built packages.
 
+let template;
+
+/** `createClient` builds a class for each new URL, which takes longer than most tests. `duplicate` does not. */
+function nodeRedisClient(url, options) {
+  const { createClient } = require('redis');
+  const settings = { url, socket: { reconnectStrategy: 50 }, ...options };
+  return options ? createClient(settings) : (template ??= createClient()).duplicate(settings);
+}
+
 const drivers = {
   async ioredis(url, options) {
     const { Redis } = require('ioredis');
@@ -10,7 +19,7 @@ const drivers = {
   },
 
   async 'node-redis'(url, options) {
-    const raw = require('redis').createClient({ url, socket: { reconnectStrategy: 50 }, ...options });
+    const raw = nodeRedisClient(url, options);
     raw.on('error', () => {});
     await raw.connect();
     const close = () => raw.isOpen && raw.destroy();

@@ -109,12 +109,23 @@ export class Scope {
     return (await this.open(spec)).locks;
   }
 
-  async spawn({ via = this.servers, ...options }: ClientSpec = {}): Promise<Child> {
+  async spawn(spec?: ClientSpec): Promise<Child> {
+    const child = this.fork();
+    await this.openIn(child, spec);
+    return child;
+  }
+
+  /** A process that has no lock client yet. */
+  fork(): Child {
     const child = this.platform.fork();
     this.defer(() => child.kill());
-    const urls = via.map(({ url }) => url);
-    await child.open({ driver: this.driver, urls, options: { prefix: this.prefix, ...options } });
     return child;
+  }
+
+  /** Gives the child a lock client, and resolves to its number. */
+  openIn(child: Child, { via = this.servers, ...options }: ClientSpec = {}): Promise<number> {
+    const urls = via.map(({ url }) => url);
+    return child.open({ driver: this.driver, urls, options: { prefix: this.prefix, ...options } });
   }
 
   /** Runs a command on every server. */
@@ -135,15 +146,16 @@ export class Scope {
   }
 }
 
-/** Declares a concurrent test on real servers. */
+/** Declares a test on real servers. It is concurrent, unless `alone`. */
 export function scopedTest<S extends Scope>(
   title: string,
   newScope: () => Promise<S>,
   body: (scope: S) => Promise<unknown>,
+  { alone = false } = {},
 ): void {
   // Now, since loading them on first use would block the event loop under running tests.
   for (const name of ['@redlatch/ioredis', '@redlatch/node-redis', 'ioredis', 'redis']) require(name);
-  test.concurrent(title, async () => {
+  (alone ? test : test.concurrent)(title, async () => {
     const scope = await newScope();
     await scope.run(() => body(scope));
   });
