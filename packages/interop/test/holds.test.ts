@@ -35,7 +35,7 @@ describe.each(VERSIONS)('beside Redisson %s', (version) => {
         await inJava(library).lock(FOREVER_MS);
         await expect(get().unlock()).rejects.toThrow(LockNotHeldError);
         const [{ owner }] = (await get().inspect()).holders;
-        const waiting = get().lock({ waitMs: 500 });
+        const waiting = get().lock({ waitMs: 3000 });
         await expect(waiting).rejects.toThrow(LockTimeoutError);
         await expect(waiting).rejects.toThrow(owner);
         await inJava(library).unlock();

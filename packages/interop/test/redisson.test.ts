@@ -83,7 +83,7 @@ describe.each([
           const ms = await node.withoutTimers(async () => {
             // The attempt that follows the subscription has to be over, or it could be the one that wins.
             await sleep(50);
-            await inNode.isLocked();
+            for (let trips = 0; trips < 3; trips++) await inNode.isLocked();
             const start = performance.now();
             const woken = entered.then(() => performance.now() - start);
             await release();

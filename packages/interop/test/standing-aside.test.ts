@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { waitFor } from '@redlatch/testing';
 import { expectTurnsBeside } from './support/checks.js';
+import { connect } from './support/connect.cjs';
 import { figures } from './support/figures.js';
 import { Peer } from './support/peer.js';
 import VERSIONS from './support/redisson-versions.json';
@@ -29,7 +30,7 @@ describe.each([1, 16])('a process with %i tasks that loop on', (tasks) => {
             await sleep(300);
             return (await busy.turns()) === before && (await site.server.command('EXISTS', site.name)) === 0;
           },
-          { timeoutMs: 10_000, message: 'the process to leave the lock free' },
+          { message: 'the process to leave the lock free' },
         );
         return busy.turns();
       });
@@ -51,21 +52,29 @@ describe.each([1, 16])('a process with %i tasks that loop on', (tasks) => {
   );
 });
 
-test('a process that leaves the lock free often enough is never held back', async () => {
-  await site.open('ioredis');
-  const contended = jest.fn();
-  // Its longest streak is ten times retryMs, which these holds pass in all.
-  const lock = site.locks.on('contended', contended).getSimpleLock(site.name, { retryMs: 200 });
-  for (let round = 0; round < 25; round++) {
-    await lock.withLock(() => sleep(100));
-    await sleep(30);
+describe('a client that is alone with a simple lock', () => {
+  async function open() {
+    const { locks, close } = await connect({ adapter: 'ioredis', urls: [site.server.url] });
+    return { locks, [Symbol.asyncDispose]: close };
   }
-  expect(contended).not.toHaveBeenCalled();
-});
 
-test('a wait that is shorter than the pause still gets a lock that nobody holds', async () => {
-  await site.open('ioredis');
-  const lock = site.locks.getSimpleLock(site.name, { retryMs: 400 });
-  await lock.withLock(() => sleep(4100));
-  expect(await lock.tryLock({ waitMs: 500 })).not.toBeNull();
+  test.concurrent('is never held back if it leaves the lock free often enough', async () => {
+    await using client = await open();
+    const contended = jest.fn();
+    // Its longest streak is ten times retryMs, which these holds pass in all, and no stall within one does.
+    const lock = client.locks.on('contended', contended).getSimpleLock('often free', { retryMs: 500 });
+    for (let round = 0; round < 60; round++) {
+      await lock.withLock(() => sleep(100));
+      await sleep(30);
+    }
+    expect(contended).not.toHaveBeenCalled();
+  });
+
+  test.concurrent('gets it within a wait that is shorter than the pause', async () => {
+    await using client = await open();
+    // The pause is 2.7 s, so that even a shorter wait outlasts a stall.
+    const lock = client.locks.getSimpleLock('short wait', { retryMs: 1800 });
+    await lock.withLock(() => sleep(18_100));
+    expect(await lock.tryLock({ waitMs: 2500 })).not.toBeNull();
+  });
 });

@@ -7,6 +7,8 @@ const Redlock4 = require('redlock');
 const { default: Redlock5, ExecutionError } = require('redlock5');
 
 const DEFAULT_LEASE_MS = 30_000;
+/** Redlatch stands aside for 75 ms, which is sure to let in only those who poll at least as often. */
+const POLLING = { retryDelay: 50, retryJitter: 20 };
 const DELETE = "return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1]) or 0";
 
 const redlatch = (lock) => ({
@@ -18,7 +20,7 @@ const nullIf = (Busy) => (error) => (error instanceof Busy ? null : Promise.reje
 
 function semaphore(create, watchdogMs) {
   const acquire = async (options) => {
-    const mutex = create({ lockTimeout: watchdogMs, ...options });
+    const mutex = create({ lockTimeout: watchdogMs, refreshInterval: watchdogMs / 3, ...options });
     return (await mutex.tryAcquire()) ? { unlock: () => mutex.release() } : null;
   };
   return {
@@ -35,20 +37,22 @@ module.exports = ({ locks, clients }, watchdogMs) => ({
   simple: (key) => redlatch(locks.getSimpleLock(key)),
 
   'redlock 4': (key) => ({
-    lock: (leaseMs) => new Redlock4(clients, { retryCount: -1 }).lock(key, leaseMs || DEFAULT_LEASE_MS),
+    lock: (leaseMs) =>
+      new Redlock4(clients, { ...POLLING, retryCount: -1 }).lock(key, leaseMs || DEFAULT_LEASE_MS),
     tryLock: () =>
       new Redlock4(clients, { retryCount: 0 }).lock(key, DEFAULT_LEASE_MS).catch(nullIf(Redlock4.LockError)),
   }),
 
   'redlock 5': (key) => {
     const acquire = async (leaseMs, retryCount) => {
-      const lock = await new Redlock5(clients, { retryCount }).acquire([key], leaseMs || DEFAULT_LEASE_MS);
-      return { unlock: () => lock.release() };
+      const redlock = new Redlock5(clients, { ...POLLING, retryCount });
+      const held = await redlock.acquire([key], leaseMs || DEFAULT_LEASE_MS).catch(nullIf(ExecutionError));
+      return held && { unlock: () => held.release() };
     };
-    return {
-      lock: (leaseMs) => acquire(leaseMs, -1),
-      tryLock: () => acquire(0, 0).catch(nullIf(ExecutionError)),
-    };
+    // Until its retries end, it keeps each node that it has won and counts it against itself. With `retryCount: -1`,
+    // two split votes would shut everybody out for a whole lease.
+    const lock = async (leaseMs) => (await acquire(leaseMs, 10)) ?? lock(leaseMs);
+    return { lock, tryLock: () => acquire(0, 0) };
   },
 
   'redis-semaphore': (key) => {

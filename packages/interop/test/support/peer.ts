@@ -4,8 +4,8 @@ import { readFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { createInterface } from 'node:readline';
 
-/** Short, so that a test soon outlives it. Long enough to be renewed on a loaded machine. */
-export const WATCHDOG_MS = 2400;
+/** Short, so that a test soon outlives it. A renewal is due with 3 s of it left, so a stall of 2 s loses no lock. */
+export const WATCHDOG_MS = 4500;
 /** A fixed lease that no test outlives. */
 export const FOREVER_MS = 600_000;
 

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { type FaultProxy, type RedisServer, startProxy, startRedis } from '@redlatch/testing';
 import type { LockClient } from 'redlatch';
 import { connect } from './connect.cjs';
-import { Peer, WATCHDOG_MS } from './peer.js';
+import { FOREVER_MS, Peer, WATCHDOG_MS } from './peer.js';
 
 export interface Site {
   server: RedisServer;
@@ -34,7 +34,12 @@ export function useSite(version: string): Site & { open(adapter: string): Promis
     site.server = await startRedis();
     [site.link, site.javaLink] = await Promise.all([startProxy(site.server), startProxy(site.server)]);
     site.java = Peer.java(version, site.javaLink.url);
-    await site.java.ready();
+    // A library's first use takes Java seconds on a busy machine, longer than a call in Node waits for Redis.
+    for (const library of ['redisson', 'jedis', 'spring']) {
+      const lock = site.java.lock(library, 'warm-up');
+      await lock.lock(FOREVER_MS);
+      await lock.unlock();
+    }
   });
   beforeEach(() => {
     site.name = `order:${randomUUID()}`;

@@ -3,6 +3,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.net.URI;
+import java.time.Duration;
 import java.util.Arrays;
 import java.util.Map;
 import java.util.Set;
@@ -16,6 +17,7 @@ import org.redisson.client.codec.StringCodec;
 import org.redisson.config.Config;
 import org.redisson.config.ShardedSubscriptionMode;
 import org.springframework.data.redis.connection.RedisStandaloneConfiguration;
+import org.springframework.data.redis.connection.jedis.JedisClientConfiguration;
 import org.springframework.data.redis.connection.jedis.JedisConnectionFactory;
 import org.springframework.data.redis.core.StringRedisTemplate;
 import redis.clients.jedis.JedisPooled;
@@ -24,6 +26,9 @@ import redis.clients.jedis.JedisPooled;
 public final class Driver {
   /** Redisson's locks belong to a thread, so each name has one that these verbs run on. */
   private static final Set<String> OWNER_VERBS = Set.of("lock", "tryLock", "unlock");
+
+  /** By default the clients give up after 2 or 3 s, and Redisson then sends its acquire again, which re-enters. */
+  private static final int TIMEOUT_MS = 30_000;
 
   private final ExecutorService pool = Executors.newCachedThreadPool();
   private final Map<String, ExecutorService> owners = new ConcurrentHashMap<>();
@@ -38,8 +43,13 @@ public final class Driver {
   /** `mode` is "single", or the sharded subscription mode of a Cluster. */
   private Driver(String url, String mode, long watchdogMs) {
     Config config = new Config().setLockWatchdogTimeout(watchdogMs);
-    if (mode.equals("single")) config.useSingleServer().setAddress(url);
-    else config.useClusterServers().addNodeAddress(url).setShardedSubscriptionMode(ShardedSubscriptionMode.valueOf(mode));
+    if (mode.equals("single")) {
+      config.useSingleServer().setAddress(url).setTimeout(TIMEOUT_MS).setConnectionMinimumIdleSize(2);
+    } else {
+      config.useClusterServers().addNodeAddress(url).setTimeout(TIMEOUT_MS)
+          .setMasterConnectionMinimumIdleSize(2).setSlaveConnectionMinimumIdleSize(2)
+          .setShardedSubscriptionMode(ShardedSubscriptionMode.valueOf(mode));
+    }
     redisson = Redisson.create(config);
     server = URI.create(url);
   }
@@ -113,14 +123,17 @@ public final class Driver {
       case "fenced" -> new RedissonMutex(redisson.getFencedLock(name));
       case "fair" -> new RedissonMutex(redisson.getFairLock(name));
       case "write" -> new RedissonMutex(redisson.getReadWriteLock(name).writeLock());
-      case "jedis" -> SetNxMutex.on(jedis == null ? jedis = new JedisPooled(server) : jedis, name);
+      case "jedis" -> SetNxMutex.on(jedis == null ? jedis = new JedisPooled(server, TIMEOUT_MS) : jedis, name);
       case "spring" -> SetNxMutex.on(spring == null ? spring = connectSpring() : spring, name);
       default -> throw new IllegalArgumentException("Unknown library " + library);
     };
   }
 
   private StringRedisTemplate connectSpring() {
-    var factory = new JedisConnectionFactory(new RedisStandaloneConfiguration(server.getHost(), server.getPort()));
+    var timeout = Duration.ofMillis(TIMEOUT_MS);
+    var factory = new JedisConnectionFactory(
+        new RedisStandaloneConfiguration(server.getHost(), server.getPort()),
+        JedisClientConfiguration.builder().connectTimeout(timeout).readTimeout(timeout).build());
     factory.afterPropertiesSet();
     return new StringRedisTemplate(factory);
   }
