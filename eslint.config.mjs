@@ -5,7 +5,7 @@ import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
 /** The core's folders, top first. Each imports only from those after it, types included. */
-const LAYERS = ['locks', 'ownership', 'engine', 'store', 'runtime'];
+const LAYERS = ['locks', 'ownership', 'leases', 'store', 'runtime'];
 
 function withoutImports(folder, forbidden) {
   const patterns = [

@@ -1,16 +1,19 @@
 import { setMaxListeners } from 'node:events';
+import type { RedisAdapter } from './adapter.js';
 import type * as api from './api.js';
 import { checkFunction, checkName, parse, schemas } from './config.js';
-import { Engine } from './engine/engine.js';
-import { closed } from './engine/failures.js';
 import { LockConfigError, quote, warn } from './errors.js';
-import { EVENT_NAMES, type LockEvents } from './events.js';
+import { EVENT_NAMES, Events, type LockEvents } from './events.js';
 import { KINDS, redissonTarget, type Target } from './kinds.js';
+import { closed } from './leases/failures.js';
+import { Leases } from './leases/leases.js';
+import { Lifecycle } from './leases/lifecycle.js';
+import { Wakeups } from './leases/wakeups.js';
 import { SingleName } from './locks/acquire.js';
-import type { Services } from './locks/call.js';
+import type { Services, Subject } from './locks/call.js';
 import { present } from './locks/handle.js';
 import type { Hold } from './locks/hold.js';
-import { forceUnlock, inspectLock, listLocks, targetOf } from './locks/inspect.js';
+import { Inspector } from './locks/inspect.js';
 import { Latch } from './locks/latch.js';
 import { Lock } from './locks/lock.js';
 import { SeveralNames } from './locks/multi.js';
@@ -21,55 +24,102 @@ import { adopt } from './locks/transfer.js';
 import { UnlockGuard } from './locks/unlock-guard.js';
 import type { Owner } from './ownership/owner.js';
 import { Ownership } from './ownership/ownership.js';
+import { NODE_RUNTIME } from './runtime/runtime.js';
+import { Scheduler } from './runtime/scheduler.js';
+import type { StoreContext } from './store/batcher.js';
+import { Keys } from './store/keys.js';
 import { RedlockStore } from './store/redlock/store.js';
+import { Identity } from './store/request.js';
 import { ServerStore } from './store/server-store.js';
+import type { Store } from './store/store.js';
 
-/** Makes the lock objects of one client, and is what they share. */
-class Factory implements Services {
-  readonly ownership: Ownership<Hold>;
-  #warned = false;
+const MAX_TIMEOUT_MS = 3000;
 
-  constructor(readonly engine: Engine) {
-    this.ownership = new Ownership(engine.runtime, engine.clock);
-  }
+/** The parts of one client. Nothing outside this file is given the whole. */
+interface Parts<S extends Store> {
+  readonly services: Services;
+  readonly inspector: Inspector;
+  readonly keys: Keys;
+  readonly store: S;
+}
 
-  warnOfSelfWait(name: string, problem: string): void {
-    if (this.#warned) return;
-    this.#warned = true;
-    warn('REDLATCH_SELF_WAIT', `Lock ${quote(name)}: a call has waited for a second. ${problem}`);
-  }
+function wire<S extends Store>(
+  { prefix, watchdogMs }: { prefix: string; watchdogMs: number },
+  adapters: readonly RedisAdapter[],
+  createStore: (context: StoreContext) => S,
+): Parts<S> {
+  const runtime = adapters[0]?.runtime ?? NODE_RUNTIME;
+  const scheduler = new Scheduler(runtime);
+  const identity = new Identity(runtime.newClientId());
+  const keys = new Keys(prefix);
+  const timeoutMs = Math.min(watchdogMs, MAX_TIMEOUT_MS);
+  const store = createStore({ keys, identity, scheduler, watchdogMs, timeoutMs });
+  const events = new Events();
+  const lifecycle = new Lifecycle(scheduler);
+  const wakeups = new Wakeups(adapters, scheduler.clock);
+  const channel = keys.wakeChannel(identity.clientId);
+  const leases = new Leases(
+    store,
+    scheduler,
+    events,
+    lifecycle,
+    wakeups,
+    identity,
+    channel,
+    watchdogMs,
+    timeoutMs,
+  );
+  const ownership = new Ownership<Hold>(runtime, scheduler.clock);
+  let warned = false;
+  const warnOfSelfWait = (name: string, problem: string): void => {
+    if (!warned)
+      warn('REDLATCH_SELF_WAIT', `Lock ${quote(name)}: a call has waited for a second. ${problem}`);
+    warned = true;
+  };
+  const services = { leases, ownership, lifecycle, scheduler, events, warnOfSelfWait };
+  return { services, inspector: new Inspector(store, keys, leases, lifecycle), keys, store };
+}
 
-  owner({ owner }: api.OwnerOptions): Owner<Hold> | undefined {
-    return owner === undefined ? undefined : this.ownership.namedOwner(owner);
-  }
+function ownerOf({ ownership }: Services, options: api.OwnerOptions | undefined): Owner<Hold> | undefined {
+  return options?.owner === undefined ? undefined : ownership.namedOwner(options.owner);
+}
 
-  plainOwner(options: api.OwnerOptions | undefined, name?: string): Owner<Hold> | undefined {
-    return options === undefined ? undefined : this.owner(parse(schemas.lock, options, 'The options', name));
-  }
+function lockOn<H extends api.Hold>(
+  { services, inspector }: Parts<Store>,
+  subject: Subject,
+  checked: api.OwnerOptions | undefined,
+  guard?: UnlockGuard,
+): Lock<H> {
+  return new Lock(services, inspector, subject, ownerOf(services, checked), guard);
+}
 
-  lock<H extends api.Hold>(
-    name: string,
-    kind: Target['kind'],
-    options?: api.OwnerOptions,
-    guard?: UnlockGuard,
-  ): Lock<H> {
-    const target = { name: checkName(name), kind, key: this.engine.keys.lock(name) };
-    return new Lock(this, new SingleName(target), this.plainOwner(options, name), guard);
-  }
-
-  lockOn(target: Target, options: api.OwnerOptions): Lock {
-    return new Lock(this, new SingleName(target), this.owner(options));
-  }
+/** A lock under the prefix whose only option is `owner`. */
+function plainLock<H extends api.Hold>(
+  parts: Parts<Store>,
+  name: string,
+  kind: Target['kind'],
+  options: api.OwnerOptions | undefined,
+  guard?: UnlockGuard,
+): Lock<H> {
+  const subject = new SingleName({ name: checkName(name), kind, key: parts.keys.lock(name) });
+  return lockOn(
+    parts,
+    subject,
+    options === undefined ? undefined : parse(schemas.lock, options, 'The options', name),
+    guard,
+  );
 }
 
 class QuorumClient implements api.RedlockClient {
-  readonly #engine: Engine;
-  readonly #factory: Factory;
+  readonly #parts: Parts<Store>;
+  readonly #services: Services;
+  readonly #inspector: Inspector;
   readonly #closing = new AbortController();
 
-  constructor(factory: Factory) {
-    this.#engine = factory.engine;
-    this.#factory = factory;
+  constructor(parts: Parts<Store>) {
+    this.#parts = parts;
+    this.#services = parts.services;
+    this.#inspector = parts.inspector;
     setMaxListeners(0, this.#closing.signal);
   }
 
@@ -78,21 +128,25 @@ class QuorumClient implements api.RedlockClient {
   }
 
   getLock(name: string, options?: api.OwnerOptions): api.Lock {
-    return this.#factory.lock(name, KINDS.lock, options);
+    return plainLock(this.#parts, name, KINDS.lock, options);
   }
 
   getReadWriteLock(name: string, options?: api.OwnerOptions): api.ReadWriteLock {
     // One for both sides, since a downgraded hold moves from one to the other.
-    const guard = new UnlockGuard(this.#factory.ownership);
-    const read = this.#factory.lock(name, KINDS.read, options, guard);
-    const write = this.#factory.lock<api.WriteHold>(name, KINDS.write, options, guard);
+    const guard = new UnlockGuard(this.#services.ownership);
+    const read = plainLock(this.#parts, name, KINDS.read, options, guard);
+    const write = plainLock<api.WriteHold>(this.#parts, name, KINDS.write, options, guard);
     return { name, readLock: () => read, writeLock: () => write };
   }
 
   getMultiLock(names: readonly string[], options?: api.OwnerOptions): api.Lock<api.MultiHold> {
     const checked = parse(schemas.names, names, 'The list of names');
-    const subject = new SeveralNames(checked, (name) => targetOf(this.#engine, name));
-    return new Lock(this.#factory, subject, this.#factory.plainOwner(options));
+    const subject = new SeveralNames(checked, (name) => this.#inspector.targetOf(name));
+    return lockOn(
+      this.#parts,
+      subject,
+      options === undefined ? undefined : parse(schemas.lock, options, 'The options'),
+    );
   }
 
   getSimpleLock(
@@ -100,55 +154,60 @@ class QuorumClient implements api.RedlockClient {
     options: api.OwnerOptions & { retryMs?: number } = {},
   ): api.Lock<api.UnfencedHold> {
     const checked = parse(schemas.simple, options, 'The options', checkName(key));
-    return this.#factory.lockOn({ name: key, kind: KINDS.simple, key, retryMs: checked.retryMs }, checked);
+    return lockOn(
+      this.#parts,
+      new SingleName({ name: key, kind: KINDS.simple, key, retryMs: checked.retryMs }),
+      checked,
+    );
   }
 
   asOwner<T>(fn: () => T): T {
     checkFunction(fn, 'The argument of asOwner');
-    return this.#factory.ownership.runAsOwner(this.#engine.identity.nextId(), fn);
+    return this.#services.ownership.runAsOwner(this.#services.leases.identity.nextId(), fn);
   }
 
   detached<T>(fn: () => T): T {
     checkFunction(fn, 'The argument of detached');
-    return this.#factory.ownership.runDetached(fn);
+    return this.#services.ownership.runDetached(fn);
   }
 
   async adopt<H extends api.UnfencedHold>(ticket: string): Promise<H> {
-    const { hold, options, subject: names } = await adopt(this.#factory, ticket);
+    const { hold, options, subject: names } = await adopt(this.#services, this.#parts.keys, ticket);
     const subject = new Reentry(names, hold);
-    assertUsable(this.#factory, subject, hold, options);
-    return present(this.#factory, subject, hold, options) as api.UnfencedHold as H;
+    assertUsable(this.#services, subject, hold, options);
+    return present(this.#services, subject, hold, options) as api.UnfencedHold as H;
   }
 
   async list(pattern = '*'): Promise<api.LockInfo[]> {
-    return listLocks(this.#engine, checkName(pattern, 'A pattern'));
+    return this.#inspector.list(checkName(pattern, 'A pattern'));
   }
 
   async inspect(name: string): Promise<api.LockInfo> {
-    return inspectLock(this.#engine, targetOf(this.#engine, checkName(name)));
+    return this.#inspector.inspect(this.#inspector.targetOf(checkName(name)));
   }
 
   async forceUnlock(name: string): Promise<boolean> {
-    return forceUnlock(this.#engine, targetOf(this.#engine, checkName(name)));
+    return this.#inspector.forceUnlock(this.#inspector.targetOf(checkName(name)));
   }
 
   on<E extends keyof LockEvents>(event: E, listener: (event: LockEvents[E]) => void): this {
     if (!EVENT_NAMES.includes(event)) throw new LockConfigError(`The events are ${EVENT_NAMES.join(', ')}.`);
     checkFunction(listener, 'A listener');
-    this.#engine.events.add(event, listener);
+    this.#services.events.add(event, listener);
     return this;
   }
 
   off<E extends keyof LockEvents>(event: E, listener: (event: LockEvents[E]) => void): this {
-    this.#engine.events.remove(event, listener);
+    this.#services.events.remove(event, listener);
     return this;
   }
 
   async close(options: api.CloseOptions = {}): Promise<void> {
-    const done = this.#engine.close(parse(schemas.close, options, 'The options').waitMs);
+    const { lifecycle, leases } = this.#services;
+    const done = lifecycle.close(leases, parse(schemas.close, options, 'The options').waitMs);
     this.#closing.abort(closed());
     // Closing waits for running callbacks, so one of them cannot wait for it.
-    if (!this.#factory.ownership.callbackAround()?.()) await done;
+    if (!this.#services.ownership.callbackAround()?.()) await done;
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -157,19 +216,16 @@ class QuorumClient implements api.RedlockClient {
 }
 
 class Client extends QuorumClient implements api.LockClient {
-  readonly #engine: Engine<ServerStore>;
-  readonly #factory: Factory;
+  readonly #parts: Parts<ServerStore>;
   readonly #guards = new StripeGuards();
 
-  constructor(engine: Engine<ServerStore>) {
-    const factory = new Factory(engine);
-    super(factory);
-    this.#engine = engine;
-    this.#factory = factory;
+  constructor(parts: Parts<ServerStore>) {
+    super(parts);
+    this.#parts = parts;
   }
 
   getFairLock(name: string, options?: api.OwnerOptions): api.Lock {
-    return this.#factory.lock(name, KINDS.fair, options);
+    return plainLock(this.#parts, name, KINDS.fair, options);
   }
 
   getSemaphore(name: string, options: api.OwnerOptions & { permits: number }): api.Semaphore {
@@ -179,29 +235,38 @@ class Client extends QuorumClient implements api.LockClient {
       'The options, which must give permits,',
       checkName(name),
     );
-    const target = { name, kind: KINDS.semaphore, key: this.#engine.keys.lock(name), limit: checked.permits };
-    return this.#factory.lockOn(target, checked);
+    const target = { name, kind: KINDS.semaphore, key: this.#parts.keys.lock(name), limit: checked.permits };
+    return lockOn(this.#parts, new SingleName(target), checked);
   }
 
   getStripedLock(name: string, options: api.OwnerOptions & { stripes: number }): api.StripedLock {
     const checked = parse(schemas.striped, options, 'The options, which must give stripes,', checkName(name));
-    return new StripedLock(this.#factory, this.#guards, name, checked.stripes, this.#factory.owner(checked));
+    const { services, inspector } = this.#parts;
+    return new StripedLock(
+      services,
+      inspector,
+      this.#guards,
+      name,
+      checked.stripes,
+      ownerOf(services, checked),
+    );
   }
 
   getCountDownLatch(name: string): api.CountDownLatch {
-    return new Latch(this.#engine, this.#factory.ownership, checkName(name));
+    const { services, store, keys } = this.#parts;
+    return new Latch(services, store, keys, checkName(name));
   }
 
   getRedissonLock(name: string, options: api.OwnerOptions & { fenced?: boolean } = {}): api.Lock {
     const checked = parse(schemas.redisson, options, 'The options', checkName(name));
-    if (this.#engine.store.keyPrefix !== '') {
+    if (this.#parts.store.keyPrefix !== '') {
       const problem =
         "the Redis client has a keyPrefix, which would not reach the names of Redisson's channel and counter";
       throw new LockConfigError(`${problem}. Use a client without one, and put the prefix in the name.`, {
         lockName: name,
       });
     }
-    return this.#factory.lockOn(redissonTarget(name, checked.fenced), checked);
+    return lockOn(this.#parts, new SingleName(redissonTarget(name, checked.fenced)), checked);
   }
 }
 
@@ -209,14 +274,12 @@ class Client extends QuorumClient implements api.LockClient {
 export function createLockClient(options: api.LockClientOptions): api.LockClient {
   const { redis, replicas, replicaTimeoutMs, ...common } = parse(schemas.client, options, 'The options');
   return new Client(
-    new Engine(common, [redis], (context) => new ServerStore(redis, context, { replicas, replicaTimeoutMs })),
+    wire(common, [redis], (context) => new ServerStore(redis, context, { replicas, replicaTimeoutMs })),
   );
 }
 
 /** Locks on a majority of independent Redis primaries. */
 export function createRedlockClient(options: api.RedlockClientOptions): api.RedlockClient {
   const { nodes, ...common } = parse(schemas.redlock, options, 'The options');
-  return new QuorumClient(
-    new Factory(new Engine(common, nodes, (context) => new RedlockStore(nodes, context, common.watchdogMs))),
-  );
+  return new QuorumClient(wire(common, nodes, (context) => new RedlockStore(nodes, context)));
 }

@@ -1,6 +1,6 @@
 import type { LockKind } from './api.js';
 
-/** All that the engine knows of a kind of lock, beside its keys. The rest is in its Lua module. */
+/** All that differs between the kinds of lock, apart from their keys and their Lua. */
 export interface Kind {
   readonly name: LockKind;
   readonly module: 'lock' | 'simple' | 'redisson' | 'latch';
@@ -8,20 +8,51 @@ export interface Kind {
   readonly family?: 'mutex' | 'read-write' | 'simple' | 'redisson';
   /** Several owners hold it at once. */
   readonly shared?: true;
-  /** One caller of a process contends in Redis, and the others queue in memory. */
-  readonly gated?: true;
+  /** With `per-process`, one caller of a process asks Redis, and the others wait in memory. */
+  readonly tickets: 'per-process' | 'per-caller';
+  /** With `queue`, Redis keeps the waiters in order and wakes each by its id. A channel wakes them all. */
+  readonly wake: 'queue' | 'channel' | 'sharded-channel' | 'poll';
+  /** What Redis keeps of a caller. */
+  readonly stores: 'info' | 'id' | 'nothing';
+  /** A poll that wins shows that wake-ups were missed. The next then asks for this many times as many waiters. */
+  readonly pollGrowth: number;
+  /** The info for a waiter's next attempts, given what Redis said was in its way. */
+  readonly infoAfterBusy?: (info: string, holder: string) => string;
+  /** Why a wait ends when Redis says that what it waits for is gone. */
+  readonly goneProblem?: string;
 }
 
+const NATIVE = { module: 'lock', tickets: 'per-caller', wake: 'queue', stores: 'info' } as const;
+const ONE_TICKET = { tickets: 'per-process', pollGrowth: 0 } as const;
+
 export const KINDS = {
-  lock: { name: 'lock', module: 'lock', family: 'mutex', gated: true },
-  fair: { name: 'fair', module: 'lock', family: 'mutex' },
-  read: { name: 'read', module: 'lock', family: 'read-write', shared: true },
-  write: { name: 'write', module: 'lock', family: 'read-write' },
-  semaphore: { name: 'semaphore', module: 'lock', shared: true },
-  striped: { name: 'striped', module: 'lock', shared: true },
-  latch: { name: 'latch', module: 'latch', shared: true },
-  simple: { name: 'simple', module: 'simple', family: 'simple', gated: true },
-  redisson: { name: 'redisson', module: 'redisson', family: 'redisson', gated: true },
+  lock: { name: 'lock', ...NATIVE, ...ONE_TICKET, family: 'mutex' },
+  fair: { name: 'fair', ...NATIVE, family: 'mutex', pollGrowth: 1 },
+  read: { name: 'read', ...NATIVE, family: 'read-write', shared: true, pollGrowth: Infinity },
+  write: { name: 'write', ...NATIVE, family: 'read-write', pollGrowth: 1 },
+  semaphore: { name: 'semaphore', ...NATIVE, shared: true, pollGrowth: 2 },
+  striped: { name: 'striped', ...NATIVE, shared: true, pollGrowth: 2 },
+  simple: { name: 'simple', module: 'simple', ...ONE_TICKET, family: 'simple', wake: 'poll', stores: 'id' },
+  redisson: {
+    name: 'redisson',
+    module: 'redisson',
+    ...ONE_TICKET,
+    family: 'redisson',
+    wake: 'sharded-channel',
+    stores: 'info',
+  },
+  latch: {
+    name: 'latch',
+    module: 'latch',
+    shared: true,
+    tickets: 'per-caller',
+    wake: 'channel',
+    stores: 'nothing',
+    pollGrowth: 0,
+    // A waiter keeps to the round that it first saw, since the count may be set again before it looks.
+    infoAfterBusy: (round, counting) => round || counting,
+    goneProblem: 'the latch expired or was deleted before it reached zero.',
+  },
 } as const satisfies Record<LockKind, Kind>;
 
 /** Whether a hold of kind `held` is a hold of kind `wanted` too, given that their keys are the same. */

@@ -1,17 +1,17 @@
 import { usable } from '../runtime/clock.js';
-import type { Applicant, Engine } from '../engine/engine.js';
-import { StillBusy, upgrade } from '../engine/failures.js';
-import type { Lease } from '../engine/lease.js';
-import { awaitRedis, waitLocally } from '../engine/local-wait.js';
-import { type CallOptions, toCallOptions } from '../engine/call-options.js';
+import type { Leases, Requester } from '../leases/leases.js';
+import { StillBusy, upgrade } from '../leases/failures.js';
+import type { Lease } from '../leases/lease.js';
+import { type CallOptions } from '../leases/call-options.js';
 import type { Target } from '../kinds.js';
 import type { BranchMutex } from '../ownership/branch-mutex.js';
 import type { Placement } from '../ownership/ownership.js';
 import { decide } from '../ownership/reentry.js';
+import type { Lifecycle } from '../leases/lifecycle.js';
 import type { Call, Outcome, Services, Subject } from './call.js';
 import { Hold } from './hold.js';
 
-const NOBODY: Applicant = {};
+const NOBODY: Requester = {};
 
 /** A lock of any kind on one name. */
 export class SingleName implements Subject {
@@ -44,48 +44,42 @@ export function acquireName(
   const { caller } = call;
   return caller.owner || caller.enclosing(target)
     ? acquireAsKnown(services, target, call)
-    : acquireLease(services.engine, target, call.options, anonymous);
+    : acquireLease(services.leases, target, call.options, anonymous);
 }
 
 /** Asks Redis for a lease of the call's own. `parent` is the caller's hold that it goes under. */
 export function acquireLease(
-  engine: Engine,
+  leases: Leases,
   target: Target,
   options: CallOptions,
-  applicant: Applicant,
+  requester: Requester,
   parent?: Hold,
   ownerId?: string,
 ): Promise<Outcome> {
   return new Promise((resolve, reject) => {
-    const granted = (grant: Lease | undefined): void => {
-      const lease = grant as Lease;
+    const granted = (lease: Lease): void => {
       // Another process may have unlocked the parent, and then this is a new hold with a new token.
-      const anew = parent && !applicant.holds && lease.token !== parent.token;
+      const anew = parent && !requester.holds && lease.token !== parent.token;
       if (anew) parent.lease.verify();
       resolve(
-        new Hold(engine, target, lease, options, anew ? undefined : parent, ownerId).start(
+        new Hold(leases.scheduler, target, lease, options, anew ? undefined : parent, ownerId).start(
           options,
           lease.sentAt,
         ),
       );
     };
-    engine.acquire(target, options, applicant, { granted, refused: resolve, failed: reject });
+    leases.acquire(target, options, requester, { granted, busy: resolve, failed: reject });
   });
+}
+
+/** A further hold on the lease of a striped lock's guard. It takes no turns, and is renewed until it is unlocked. */
+export function shareOf(leases: Leases, guard: Hold): Hold {
+  return new Hold(leases.scheduler, guard.target, guard.lease, leases.options(undefined, 0));
 }
 
 /** Re-enters `parent` because the user says so. */
 export function reenterName(services: Services, parent: Hold, call: Call): Promise<Outcome> {
-  const { engine } = services;
-  if (parent.isGuard) {
-    // It has no turns, and is renewed for as long as the stripe is held.
-    const share = new Hold(
-      engine,
-      parent.target,
-      parent.lease,
-      toCallOptions(engine, undefined, 0, engine.watchdogMs),
-    );
-    return Promise.resolve(share);
-  }
+  if (parent.isGuard) return Promise.resolve(shareOf(services.leases, parent));
   // From inside a branch of that hold, waiting for a turn would be waiting for that branch.
   const enclosing = call.caller.enclosing(parent.target);
   const host =
@@ -99,13 +93,13 @@ export function reenterName(services: Services, parent: Hold, call: Call): Promi
 }
 
 /** Puts a call's options in force on a hold whose lease is there already. If it rejects, the hold has ended. */
-export async function begin(engine: Engine, hold: Hold, options: CallOptions): Promise<Hold> {
-  const time = engine.clock.now();
+export async function begin(leases: Leases, hold: Hold, options: CallOptions): Promise<Hold> {
+  const time = leases.scheduler.clock.now();
   const neededMs = Math.max(options.renews ? 0 : options.leaseMs, options.minHoldMs);
   try {
     options.signal?.throwIfAborted();
     if (neededMs > 0 && hold.lease.validUntil < time + usable(neededMs))
-      await awaitRedis(engine, hold.target, options, hold.extend(neededMs));
+      await leases.awaitRedis(hold.target, options, hold.extend(neededMs));
     hold.assertHeld();
     return hold.start(options, time);
   } catch (error) {
@@ -128,7 +122,7 @@ async function acquireAsKnown(services: Services, target: Target, call: Call): P
 
   // Redis lets one owner in any number of times, so its outermost branches take turns here.
   const shared = owner.joinMutex(target);
-  const turn = await takeTurn(services.engine, target, call.options, shared, false).finally(() =>
+  const turn = await takeTurn(services.lifecycle, target, call.options, shared, false).finally(() =>
     shared.leave(),
   );
   if (turn instanceof StillBusy) return turn;
@@ -143,7 +137,7 @@ async function acquireAsKnown(services: Services, target: Target, call: Call): P
 }
 
 async function carryOut(services: Services, target: Target, call: Call): Promise<Outcome> {
-  const { engine, ownership } = services;
+  const { leases, ownership } = services;
   const { options, manual, caller } = call;
   const { owner } = caller;
   const holdings = ownership.holdings(caller, target);
@@ -160,11 +154,11 @@ async function carryOut(services: Services, target: Target, call: Call): Promise
       throw upgrade(target.name);
     case 'read-under': {
       const { parent } = decision;
-      const applicant = { owner: parent.lease.owner, holds: true };
+      const requester = { owner: parent.lease.owner, holds: true };
       return place(
         services,
         call,
-        await acquireLease(engine, target, options, applicant, parent, owner?.id),
+        await acquireLease(leases, target, options, requester, parent, owner?.id),
         placement,
       );
     }
@@ -174,14 +168,14 @@ async function carryOut(services: Services, target: Target, call: Call): Promise
         !manual &&
         target.kind.family === 'read-write' &&
         (!owner?.portable || owner.isUsingOtherSide(target));
-      const applicant = {
+      const requester = {
         owner: apart ? undefined : owner?.id,
-        mayHold: owner?.portable && target.kind.family !== undefined && target.kind.module !== 'simple',
+        mayHold: owner?.portable && target.kind.family !== undefined && target.kind.stores === 'info',
       };
       return place(
         services,
         call,
-        await acquireLease(engine, target, options, applicant, undefined, owner?.id),
+        await acquireLease(leases, target, options, requester, undefined, owner?.id),
         placement,
       );
     }
@@ -199,7 +193,7 @@ async function nest(
   // With no turn of its own, it shares its parent's.
   const mutex = target.kind.shared ? undefined : services.ownership.mutexOf(parent).join();
   return placeInTurn(services, call, placement, mutex, () =>
-    enter(services.engine, target, call, parent, placement),
+    enter(services.leases, target, call, parent, placement),
   );
 }
 
@@ -211,15 +205,15 @@ async function nestInTurn(
   among: Hold,
   placement: Placement<Hold>,
 ): Promise<Outcome> {
-  const { engine, ownership } = services;
+  const { leases, ownership } = services;
   const { options } = call;
   parent.assertHeld();
   // Taken before the wait, so that the lock outlasts the parent if this branch does.
-  const waiting = new Hold(engine, target, parent.lease, options, parent, placement.owner?.id);
+  const waiting = new Hold(leases.scheduler, target, parent.lease, options, parent, placement.owner?.id);
   let outcome: Outcome | undefined;
   try {
     const turn = await takeTurn(
-      engine,
+      services.lifecycle,
       target,
       options,
       ownership.mutexOf(among.ended ? parent : among),
@@ -227,7 +221,7 @@ async function nestInTurn(
     );
     if (turn instanceof StillBusy) return turn;
     return (outcome = await placeInTurn(services, call, placement, turn, () =>
-      enter(engine, target, call, parent, placement, waiting),
+      enter(leases, target, call, parent, placement, waiting),
     ));
   } finally {
     if (outcome !== waiting) waiting.discard();
@@ -236,7 +230,7 @@ async function nestInTurn(
 
 /** Makes the re-entry itself, which needs Redis only where another process must know of it or may have ended the parent. */
 async function enter(
-  engine: Engine,
+  leases: Leases,
   target: Target,
   { options, manual }: Call,
   parent: Hold,
@@ -245,22 +239,22 @@ async function enter(
 ): Promise<Outcome> {
   const isInsideCallback = !manual && enclosing?.lease === parent.lease;
   if (owner?.portable && !isInsideCallback && parent.lease.owner === owner.id) {
-    if (target.kind.module !== 'simple') {
+    if (target.kind.stores === 'info') {
       parent.lease.revealOwner();
-      return acquireLease(engine, target, options, { owner: owner.id, mayHold: true }, parent);
+      return acquireLease(leases, target, options, { owner: owner.id, mayHold: true }, parent);
     }
-    await awaitRedis(engine, target, options, parent.verify());
-    if (!(waiting ?? parent).isHeld()) return acquireLease(engine, target, options, { owner: owner.id });
+    await leases.awaitRedis(target, options, parent.verify());
+    if (!(waiting ?? parent).isHeld()) return acquireLease(leases, target, options, { owner: owner.id });
   }
   return begin(
-    engine,
-    waiting ?? new Hold(engine, target, parent.lease, options, parent, owner?.id),
+    leases,
+    waiting ?? new Hold(leases.scheduler, target, parent.lease, options, parent, owner?.id),
     options,
   );
 }
 
 function takeTurn(
-  engine: Engine,
+  lifecycle: Lifecycle,
   { name }: Target,
   options: CallOptions,
   mutex: BranchMutex,
@@ -268,11 +262,11 @@ function takeTurn(
 ): Promise<BranchMutex | StillBusy> {
   if (!mutex.isTaken) return mutex.take();
   if (options.once) return Promise.resolve(new StillBusy());
-  return waitLocally(engine, {
-    name,
+  return lifecycle.wait({
     options,
     promise: mutex.take(),
-    nested,
+    // A nested call is part of a running callback, which `close()` lets finish.
+    closable: nested ? undefined : name,
     discard: (turn) => turn.leave(),
   });
 }

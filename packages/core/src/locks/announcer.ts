@@ -2,8 +2,10 @@ import type { UnfencedHold } from '../api.js';
 import type { Clock } from '../runtime/clock.js';
 import type { LockError } from '../errors.js';
 import type { Events, LockEvent } from '../events.js';
-import type { Subject } from './call.js';
+import type { Services, Subject } from './call.js';
 import type { Hold, HoldObserver } from './hold.js';
+
+const NO_HOLDS: readonly Hold[] = [];
 
 /** Tells the user how a hold goes, by its signal and by events. It does nothing until one of them is asked for. */
 export class Announcer implements HoldObserver {
@@ -12,11 +14,12 @@ export class Announcer implements HoldObserver {
   readonly #subject: Subject;
   readonly #hold: Hold;
   #controller: AbortController | undefined = undefined;
+  #standIns = NO_HOLDS;
   /** Set if anybody listened when the user got the hold. */
   #announced: { readonly handle: UnfencedHold; readonly at: number } | undefined = undefined;
 
   constructor(
-    { events, clock }: { events: Events; clock: Clock },
+    { events, scheduler: { clock } }: Pick<Services, 'events' | 'scheduler'>,
     subject: Subject,
     hold: Hold,
     readonly label: string | undefined,
@@ -29,16 +32,24 @@ export class Announcer implements HoldObserver {
 
   get signal(): AbortSignal {
     const hold = this.#hold;
-    // After a pause of the process, the timer that would declare the loss may not have fired yet.
-    hold.remainingMs();
-    this.#controller ??= new AbortController();
+    if (!this.#controller) {
+      this.#controller = new AbortController();
+      this.follow(this.#standIns);
+    }
     if (hold.loss) this.#controller.abort(hold.loss);
     else hold.observe(this);
     return this.#controller.signal;
   }
 
-  get isWatched(): boolean {
-    return this.#controller !== undefined;
+  /** The hold was released in the place of one of `holds`, so the loss of any of those concerns its user. */
+  follow(holds: readonly Hold[]): void {
+    this.#standIns = holds;
+    if (this.#controller) for (const hold of holds) hold.onEnd(() => hold.loss && this.abort(hold.loss));
+  }
+
+  /** Aborts the signal of a hold that has been unlocked, while its user may still be at work. */
+  abort(error: LockError): void {
+    (this.#controller ??= new AbortController()).abort(error);
   }
 
   acquired(handle: UnfencedHold, startedAt: number): void {

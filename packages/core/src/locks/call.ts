@@ -1,16 +1,22 @@
 import type { LockKind } from '../api.js';
-import type { Engine } from '../engine/engine.js';
-import type { StillBusy } from '../engine/failures.js';
-import type { CallOptions } from '../engine/call-options.js';
+import type { Events } from '../events.js';
 import type { Target } from '../kinds.js';
+import type { CallOptions } from '../leases/call-options.js';
+import type { StillBusy } from '../leases/failures.js';
+import type { Leases } from '../leases/leases.js';
+import type { Lifecycle } from '../leases/lifecycle.js';
 import type { Caller } from '../ownership/caller.js';
 import type { Ownership } from '../ownership/ownership.js';
+import type { Scheduler } from '../runtime/scheduler.js';
 import type { Hold } from './hold.js';
 
-/** What the locks of one client share. */
+/** What a call needs from its client. The store is not among it: the way to Redis leads through `leases`. */
 export interface Services {
-  readonly engine: Engine;
+  readonly leases: Leases;
   readonly ownership: Ownership<Hold>;
+  readonly lifecycle: Lifecycle;
+  readonly scheduler: Scheduler;
+  readonly events: Events;
   /** Raises the process warning about a caller that may be waiting for itself, once for each client. */
   warnOfSelfWait(name: string, problem: string): void;
 }

@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import type * as api from '../api.js';
 import { parse, schemas } from '../config.js';
-import type { CallOptions } from '../engine/call-options.js';
+import type { CallOptions } from '../leases/call-options.js';
 import { Announcer } from './announcer.js';
 import type { Services, Subject } from './call.js';
 import { downgrade } from './downgrade.js';
@@ -38,31 +38,40 @@ class Handle implements api.Hold {
   }
 
   get signal(): AbortSignal {
-    return (this.#guard?.standInFor(this.#hold) ?? this.#announcer).signal;
+    // After a pause of the process, the timer that would declare the loss may not have fired yet.
+    this.#current.remainingMs();
+    return this.#announcer.signal;
   }
 
   get remainingMs(): number {
-    return this.#guard?.standInFor(this.#hold)?.remainingMs ?? Math.ceil(this.#hold.remainingMs());
+    return Math.ceil(this.#current.remainingMs());
   }
 
   async extend(ms: number): Promise<void> {
     const leaseMs = parse(schemas.extension, ms, 'The extension', this.name);
-    this.#hold.assertHeld();
-    await Promise.all(this.#hold.members.map((member) => member.extend(leaseMs)));
-    this.#hold.assertHeld();
+    const hold = this.#current;
+    hold.assertHeld();
+    await Promise.all(hold.members.map((member) => member.extend(leaseMs)));
+    hold.assertHeld();
   }
 
   reenter<T>(fn: (hold: this) => T | PromiseLike<T>, given?: api.LockOptions): Promise<T> {
-    const subject = new Reentry(this.#subject, this.#hold);
+    const subject = new Reentry(this.#subject, this.#current);
     return runLocked(this.#services, subject, undefined, present, fn as (hold: Handle) => T, given);
   }
 
   transfer(given: api.TransferOptions): Promise<string> {
-    return transfer(this.#services, this.#subject, this.#hold, this.#announcer.label, given);
+    return transfer(
+      this.#services,
+      this.#subject,
+      this.#guard?.toEnd(this.#hold) ?? this.#hold,
+      this.#announcer.label,
+      given,
+    );
   }
 
   unlock(): Promise<void> {
-    return (this.#guard?.toUnlock(this.#hold) ?? this.#hold).unlock();
+    return (this.#guard?.toEnd(this.#hold) ?? this.#hold).unlock();
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -76,6 +85,10 @@ class Handle implements api.Hold {
 
   [inspect.custom](): object {
     return this.toJSON();
+  }
+
+  get #current(): Hold {
+    return this.#guard?.standInFor(this.#hold) ?? this.#hold;
   }
 }
 
@@ -92,7 +105,7 @@ class WriteHandle extends Handle implements api.WriteHold {
   }
 
   async downgrade(): Promise<this> {
-    await downgrade(this.#services.engine, this.#hold, this.#label);
+    await downgrade(this.#services.leases, this.#hold, this.#label);
     return this;
   }
 }
@@ -121,9 +134,10 @@ export function present(
   options: CallOptions,
   guard?: UnlockGuard,
 ): Handle {
-  const announcer = new Announcer(services.engine, subject, hold, options.label);
+  const announcer = new Announcer(services, subject, hold, options.label);
   const Class = subject.kind === 'write' ? WriteHandle : subject.kind === 'multi' ? MultiHandle : Handle;
   const handle = new Class(services, subject, hold, announcer, guard);
+  guard?.presented(hold, announcer);
   announcer.acquired(handle, options.startedAt);
   return handle;
 }

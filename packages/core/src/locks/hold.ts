@@ -1,9 +1,8 @@
 import { usable } from '../runtime/clock.js';
-import type { Engine } from '../engine/engine.js';
-import { lost, toLockError } from '../engine/failures.js';
-import type { Lease, LossCause, LeaseUser } from '../engine/lease.js';
-import type { CallOptions } from '../engine/call-options.js';
-import type { Timer } from '../runtime/scheduler.js';
+import { lost, toLockError } from '../leases/failures.js';
+import type { Lease, LossCause, LeaseUser } from '../leases/lease.js';
+import type { CallOptions } from '../leases/call-options.js';
+import type { Scheduler, Timer } from '../runtime/scheduler.js';
 import { type LockError, LockNotHeldError, LockUnavailableError } from '../errors.js';
 import type { Target } from '../kinds.js';
 import type { Held } from '../ownership/held.js';
@@ -17,8 +16,6 @@ export interface HoldObserver {
   released(error: LockError | undefined): void;
   /** `leftToJob` says that this is the expected end of a hold that was left to another process. */
   lost(error: LockError, leftToJob: boolean): void;
-  /** The user has asked for its signal. */
-  readonly isWatched: boolean;
 }
 
 interface Limits {
@@ -32,7 +29,7 @@ const NO_LIMITS: Limits = { leaseEnd: Infinity, deadline: Infinity };
 
 /**
  * A hold on one name: held, then unlocked or lost, and never held again. It has its own limits, on a lease that its
- * re-entries share. The holds that one call took are tied, and end together. Users get a `HoldHandle` on it.
+ * re-entries share. The holds that one call took are tied, and end together. Users get a `Handle` on it.
  */
 export class Hold implements Held, Timer, LeaseUser {
   position = -1;
@@ -41,7 +38,7 @@ export class Hold implements Held, Timer, LeaseUser {
   readonly token: number;
   readonly reentered: boolean;
   readonly permits: number;
-  readonly #engine: Engine;
+  readonly #scheduler: Scheduler;
   readonly #ownerId: string;
   #target: Target;
   #lease: Lease;
@@ -57,14 +54,14 @@ export class Hold implements Held, Timer, LeaseUser {
   #observer: HoldObserver | undefined = undefined;
 
   constructor(
-    engine: Engine,
+    scheduler: Scheduler,
     target: Target,
     lease: Lease,
     options: CallOptions,
     parent?: Hold,
     ownerId?: string,
   ) {
-    this.#engine = engine;
+    this.#scheduler = scheduler;
     this.#target = target;
     this.#lease = lease;
     this.#parent = parent as this | undefined;
@@ -138,10 +135,6 @@ export class Hold implements Held, Timer, LeaseUser {
     return this.#target.kind.name === 'striped';
   }
 
-  get isWatched(): boolean {
-    return this.#observer?.isWatched ?? false;
-  }
-
   onEnd(listener: () => void): void {
     if (this.ended) listener();
     else if (this.#endListeners) this.#endListeners.push(listener);
@@ -153,13 +146,13 @@ export class Hold implements Held, Timer, LeaseUser {
   }
 
   isHeld(): boolean {
-    return !this.ended && this.#timeLeft(this.#engine.clock.now()) > 0;
+    return !this.ended && this.#timeLeft(this.#scheduler.clock.now()) > 0;
   }
 
   /** The least that any member has left. Finding none declares the loss. */
   remainingMs(): number {
     if (this.ended) return 0;
-    const time = this.#engine.clock.now();
+    const time = this.#scheduler.clock.now();
     if (!this.#members) return this.#timeLeft(time);
     return this.#members.reduce(
       (least, hold) => (this.ended ? 0 : Math.min(least, hold.#timeLeft(time))),
@@ -184,7 +177,7 @@ export class Hold implements Held, Timer, LeaseUser {
     }
     if (minHoldMs > 0) this.#lease.keepFor(minHoldMs);
     if (maxHoldMs < Infinity)
-      this.#limit({ deadline: Math.min(this.#limits.deadline, this.#engine.clock.now() + maxHoldMs) });
+      this.#limit({ deadline: Math.min(this.#limits.deadline, this.#scheduler.clock.now() + maxHoldMs) });
     return this;
   }
 
@@ -203,8 +196,8 @@ export class Hold implements Held, Timer, LeaseUser {
   }
 
   async extend(ms: number): Promise<void> {
-    const time = this.#engine.clock.now();
-    const reply = await this.#engine.ask(this.#target, (done, until) => this.#lease.extend(ms, done, until));
+    const time = this.#scheduler.clock.now();
+    const reply = await this.#lease.extend(ms);
     if (reply.type !== 'ok') throw this.#loss ?? toLockError(this.#target.name, reply);
     const leaseEnd = time + usable(ms);
     if (this.isHeld() && leaseEnd > this.#limits.leaseEnd) this.#limit({ leaseEnd });
@@ -212,18 +205,18 @@ export class Hold implements Held, Timer, LeaseUser {
 
   /** Asks Redis whether the hold still stands, and ends it if not. */
   async verify(): Promise<void> {
-    const reply = await this.#engine.ask(this.#target, (done, until) => this.#lease.verify(done, until));
+    const reply = await this.#lease.extend(0);
     if (reply.type === 'failed') throw toLockError(this.#target.name, reply);
   }
 
   /** Rests on `lease` from now on. `done` follows the release of the old one. */
-  moveTo(lease: Lease, done: Done): void {
+  moveTo(lease: Lease, watchdogMs: number, done: Done): void {
     const old = this.#lease;
-    this.#target = lease.claim.target;
+    this.#target = lease.request.target;
     this.#lease = lease;
     if (this.#renews) old.stopRenewing();
-    old.detach(this, this.#engine.clock.recently(), done);
-    lease.attach(this, this.#renews ? this.#engine.watchdogMs : 0);
+    old.detach(this, this.#scheduler.clock.recently(), done);
+    lease.attach(this, this.#renews ? watchdogMs : 0);
   }
 
   /** Unlocks all members. `done` gets the loss, or why Redis did not confirm. */
@@ -304,7 +297,7 @@ export class Hold implements Held, Timer, LeaseUser {
     const lease = this.#lease;
     if (!lease.isValid(time)) {
       // The lease may still be telling its other holds.
-      if (typeof lease.ended === 'object') this.lose(lease.ended);
+      if (lease.loss) this.lose(lease.loss);
       return 0;
     }
     const { leaseEnd, deadline } = this.#limits;
@@ -323,9 +316,9 @@ export class Hold implements Held, Timer, LeaseUser {
     const listeners = this.#endListeners;
     if (this.#parent) this.#parent.#reentries--;
     this.#parent = this.#endListeners = undefined;
-    this.#engine.scheduler.clear(this);
+    this.#scheduler.clear(this);
     this.#stopRenewing();
-    this.#lease.detach(this, this.#engine.clock.recently(), done);
+    this.#lease.detach(this, this.#scheduler.clock.recently(), done);
     if (listeners) for (const listener of listeners) listener();
   }
 
@@ -336,6 +329,6 @@ export class Hold implements Held, Timer, LeaseUser {
 
   #limit(change: Partial<Limits>): void {
     const { leaseEnd, deadline } = (this.#limits = { ...this.#limits, ...change });
-    if (!this.ended) this.#engine.scheduler.set(this, Math.min(leaseEnd, deadline));
+    if (!this.ended) this.#scheduler.set(this, Math.min(leaseEnd, deadline));
   }
 }

@@ -1,193 +1,182 @@
-import type { HolderInfo, LockInfo } from '../api.js';
-import type { Engine } from '../engine/engine.js';
-import { closed, toLockError, unavailable, vanished } from '../engine/failures.js';
-import { describeLocal } from '../engine/lease.js';
-import { waitLocally } from '../engine/local-wait.js';
-import { toCallOptions } from '../engine/call-options.js';
+import type { HolderInfo, LockInfo, WaiterInfo } from '../api.js';
 import { LockConflictError } from '../errors.js';
 import { KINDS, sameMode, type Target } from '../kinds.js';
-import { matches } from '../store/keys.js';
+import { closed, StillBusy, toLockError, unavailable, vanished } from '../leases/failures.js';
+import type { Leases } from '../leases/leases.js';
+import type { Lifecycle } from '../leases/lifecycle.js';
+import { type Keys, matches } from '../store/keys.js';
 import type { Entry, Reply, State } from '../store/replies.js';
 import { toError } from '../store/runner.js';
-import type { Done } from '../store/store.js';
+import type { Done, Store } from '../store/store.js';
 
 const MAX_WAITERS = 100;
 const LIST_CHUNK = 1024;
 
 /** Sends one operation, and throws unless Redis carried it out. */
 export async function query(
-  engine: Engine,
-  target: Target,
-  send: (done: Done, retryUntil: number) => void,
+  lifecycle: Lifecycle,
+  { name }: Target,
+  send: (done: Done) => void,
 ): Promise<Reply> {
-  if (engine.isClosed) throw closed(target.name);
-  const reply = await engine.ask(target, send);
-  if (reply.type === 'failed' || reply.type === 'conflict') throw toLockError(target.name, reply);
+  if (lifecycle.isClosed) throw closed(name);
+  const reply = await lifecycle.request(send);
+  if (reply.type === 'failed' || reply.type === 'conflict') throw toLockError(name, reply);
   return reply;
 }
 
-export function targetOf(engine: Engine, name: string): Target {
-  return { name, kind: KINDS.lock, key: engine.keys.lock(name) };
-}
+/** Asks Redis about locks, and removes holds that are not the caller's own. It has no state. */
+export class Inspector {
+  constructor(
+    private readonly store: Store,
+    private readonly keys: Keys,
+    private readonly leases: Leases,
+    private readonly lifecycle: Lifecycle,
+  ) {}
 
-async function readState(engine: Engine, target: Target): Promise<State> {
-  engine.lanes.holderOf(target)?.revealOwner();
-  return (await query(engine, target, (done, retryUntil) =>
-    engine.store.inspect(target, retryUntil, done),
-  )) as State;
-}
+  targetOf(name: string): Target {
+    return { name, kind: KINDS.lock, key: this.keys.lock(name) };
+  }
 
-function withoutId(entry: Entry): HolderInfo {
-  const { kind, owner, host, pid, label, permits, since, remainingMs, fencingToken, holdCount } = entry;
-  return { kind, owner, host, pid, label, permits, since, remainingMs, fencingToken, holdCount };
-}
+  /** The longest lease that is left on any of them: -1 if it has no end, -2 if nobody holds one. */
+  async remainingMs(targets: readonly Target[]): Promise<number> {
+    const replies = await Promise.all(
+      targets.map((target) => query(this.lifecycle, target, (done) => this.store.status(target, done))),
+    );
+    const values = replies.map((reply) => (reply.type === 'ok' ? reply.value : -2));
+    return values.includes(-1) ? -1 : values.reduce((most, value) => Math.max(most, value));
+  }
 
-export async function inspectLock(engine: Engine, target: Target): Promise<LockInfo> {
-  const { holders, waiters, waiterCount, latchCount } = await readState(engine, target);
-  const local = engine.lanes.gateOf(target)?.queue;
-  const shown = [
-    ...waiters.map(({ kind, owner, host, pid, label, permits, since }) => ({
-      kind,
-      owner,
-      host,
-      pid,
-      label,
-      permits,
-      since,
-    })),
-    ...(local
-      ?.toArray(MAX_WAITERS)
-      .map(({ claim, options }) => describeLocal(engine, claim, options.startedAt)) ?? []),
-  ];
-  const info = {
-    name: target.name,
-    kind: (holders[0] ?? shown[0])?.kind,
-    holders: holders.map(withoutId),
-    waiters: shown.slice(0, MAX_WAITERS),
-    waiterCount: waiterCount + (local?.size ?? 0),
-  };
-  return latchCount > 0 ? { ...info, kind: 'latch', count: latchCount } : info;
-}
+  async inspect(target: Target): Promise<LockInfo> {
+    const { holders, waiters, waiterCount, latchCount } = await this.#read(target);
+    const local = this.leases.queueOf(target)?.describeLocal(MAX_WAITERS);
+    const shown = [...waiters.map(toWaiterInfo), ...(local?.first ?? [])];
+    const info = {
+      name: target.name,
+      kind: (holders[0] ?? shown[0])?.kind,
+      holders: holders.map(toHolderInfo),
+      waiters: shown.slice(0, MAX_WAITERS),
+      waiterCount: waiterCount + (local?.count ?? 0),
+    };
+    return latchCount > 0 ? { ...info, kind: 'latch', count: latchCount } : info;
+  }
 
-export async function inspectLocks(
-  engine: Engine,
-  name: string,
-  targets: readonly Target[],
-): Promise<LockInfo> {
-  const infos = await Promise.all(targets.map((target) => inspectLock(engine, target)));
-  if (infos.length === 1) return infos[0] as LockInfo;
-  return {
-    name,
-    kind: infos.find((info) => info.kind)?.kind,
-    holders: infos.flatMap((info) => info.holders),
-    waiters: infos.flatMap((info) => info.waiters).slice(0, MAX_WAITERS),
-    waiterCount: infos.reduce((total, info) => total + info.waiterCount, 0),
-  };
-}
+  async inspectAll(name: string, targets: readonly Target[]): Promise<LockInfo> {
+    const infos = await Promise.all(targets.map((target) => this.inspect(target)));
+    if (infos.length === 1) return infos[0] as LockInfo;
+    return {
+      name,
+      kind: infos.find((info) => info.kind)?.kind,
+      holders: infos.flatMap((info) => info.holders),
+      waiters: infos.flatMap((info) => info.waiters).slice(0, MAX_WAITERS),
+      waiterCount: infos.reduce((total, info) => total + info.waiterCount, 0),
+    };
+  }
 
-/** Removes holds by id, so that a resend cannot hit whoever holds the lock next. Returns whether any was there. */
-async function removeHolds(engine: Engine, target: Target, ids: string[], forced?: true): Promise<boolean> {
-  // A holder in this process is told first, and not left to find out.
-  for (const grant of engine.leasesOf(ids)) grant.force(vanished(target.name));
-  const replies = await Promise.all(
-    ids.map((id) =>
-      query(engine, target, (done, retryUntil) =>
-        engine.store.release({ target, id, votes: undefined }, { keepMs: 0, retryUntil, forced }, done),
-      ),
-    ),
-  );
-  return replies.some((reply) => reply.type === 'ok');
-}
-
-/** Each side of a read-write lock answers for its own holders. */
-function covers({ kind }: Target, holder: Entry): boolean {
-  return kind.family !== 'read-write' || holder.kind === kind.name;
-}
-
-export async function holdersOf(engine: Engine, targets: readonly Target[]): Promise<Entry[]> {
-  const each = async (target: Target): Promise<Entry[]> =>
-    (await readState(engine, target)).holders.filter((holder) => covers(target, holder));
-  return (await Promise.all(targets.map(each))).flat();
-}
-
-/** The holds that an `owner` string has through other clients. */
-async function heldElsewhere(engine: Engine, target: Target, ownerId: string): Promise<Entry[]> {
-  return (await holdersOf(engine, [target])).filter(
-    ({ id, kind, owner, holdCount }) =>
-      owner === ownerId &&
-      holdCount > 0 &&
-      sameMode(KINDS[kind], target.kind) &&
-      !id.startsWith(engine.identity.clientId),
-  );
-}
-
-export async function countElsewhere(
-  engine: Engine,
-  targets: readonly Target[],
-  ownerId: string,
-): Promise<number> {
-  const holds = await Promise.all(targets.map((target) => heldElsewhere(engine, target, ownerId)));
-  return Math.min(...holds.map(({ length }) => length));
-}
-
-/** Releases the newest such hold on every name. Returns whether there was one. */
-export async function unlockElsewhere(
-  engine: Engine,
-  targets: readonly Target[],
-  ownerId: string,
-): Promise<boolean> {
-  if (targets.length > 1 && (await countElsewhere(engine, targets, ownerId)) === 0) return false;
-  const unlockOne = async (target: Target): Promise<boolean> => {
-    // Another process may be unlocking the same hold.
-    for (let newest; (newest = (await heldElsewhere(engine, target, ownerId)).at(-1));) {
-      if (await removeHolds(engine, target, [newest.id], target.kind.module === 'lock' || undefined))
-        return true;
-      if (newest.host === undefined && target.kind.module === 'redisson') break;
+  async list(pattern: string): Promise<LockInfo[]> {
+    if (this.lifecycle.isClosed) throw closed();
+    const names = await this.#scan(pattern);
+    const found: LockInfo[] = [];
+    const inspectUnlessData = (name: string): Promise<LockInfo | undefined> =>
+      this.inspect(this.targetOf(name)).catch((error: unknown) => {
+        if (error instanceof LockConflictError) return undefined;
+        throw error;
+      });
+    for (let first = 0; first < names.length; first += LIST_CHUNK) {
+      const infos = await Promise.all(names.slice(first, first + LIST_CHUNK).map(inspectUnlessData));
+      for (const info of infos) if (info?.kind !== undefined) found.push(info);
     }
-    return false;
-  };
-  return (await Promise.all(targets.map(unlockOne))).includes(true);
-}
+    return found;
+  }
 
-export async function forceUnlock(engine: Engine, target: Target): Promise<boolean> {
-  const chosen = (holder: Entry): boolean => covers(target, holder);
-  const { holders, strays = [] } = await readState(engine, target);
-  const ids = [...holders, ...strays].filter(chosen).map((holder) => holder.id);
-  await removeHolds(engine, target, ids, true);
-  return holders.some(chosen);
-}
+  /** How many holds an `owner` string has on all the names through other clients. */
+  async countElsewhere(targets: readonly Target[], ownerId: string): Promise<number> {
+    const holds = await Promise.all(targets.map((target) => this.#heldElsewhere(target, ownerId)));
+    return Math.min(...holds.map(({ length }) => length));
+  }
 
-async function scanNames(engine: Engine, pattern: string): Promise<string[]> {
-  const names = new Set<string>();
-  const pages = engine.store.scan(engine.keys.glob(pattern))[Symbol.asyncIterator]();
-  const anywhere = targetOf(engine, pattern);
-  for (;;) {
-    const options = toCallOptions(engine, undefined, engine.watchdogMs, engine.watchdogMs);
-    const promise = pages
-      .next()
-      .catch((error: unknown) => Promise.reject(unavailable(undefined, toError(error))));
-    const page = await waitLocally(engine, { name: pattern, options, promise, nested: true });
-    if (!('value' in page)) throw unavailable(undefined, engine.store.silence(anywhere));
-    if (page.done) return [...names].sort();
-    for (const key of page.value) {
-      const name = engine.keys.nameOf(key);
-      if (name !== undefined && matches(name, pattern)) names.add(name);
+  /** Releases the newest such hold on every name. Returns whether there was one. */
+  async unlockElsewhere(targets: readonly Target[], ownerId: string): Promise<boolean> {
+    if (targets.length > 1 && (await this.countElsewhere(targets, ownerId)) === 0) return false;
+    const unlockOne = async (target: Target): Promise<boolean> => {
+      // Another process may be unlocking the same hold.
+      for (let newest; (newest = (await this.#heldElsewhere(target, ownerId)).at(-1));) {
+        // Forcing tells the holder, which only Redlatch's own locks can do.
+        if (await this.#remove(target, [newest.id], target.kind.wake === 'queue' || undefined)) return true;
+        // Another library's hold would be found again and again.
+        if (newest.host === undefined && target.kind.stores === 'info') break;
+      }
+      return false;
+    };
+    return (await Promise.all(targets.map(unlockOne))).includes(true);
+  }
+
+  async forceUnlock(target: Target): Promise<boolean> {
+    const { holders, strays = [] } = await this.#read(target);
+    const { family, name } = target.kind;
+    // Each side of a read-write lock answers for its own holders.
+    const isChosen = (holder: Entry): boolean => family !== 'read-write' || holder.kind === name;
+    await this.#remove(
+      target,
+      [...holders, ...strays].filter(isChosen).map(({ id }) => id),
+      true,
+    );
+    return holders.some(isChosen);
+  }
+
+  async #read(target: Target): Promise<State> {
+    this.leases.holderOf(target)?.revealOwner();
+    return (await query(this.lifecycle, target, (done) => this.store.inspect(target, done))) as State;
+  }
+
+  async #heldElsewhere(target: Target, ownerId: string): Promise<Entry[]> {
+    return (await this.#read(target)).holders.filter(
+      ({ id, kind, owner, holdCount }) =>
+        owner === ownerId &&
+        holdCount > 0 &&
+        sameMode(KINDS[kind], target.kind) &&
+        !this.leases.identity.made(id),
+    );
+  }
+
+  /** Removes holds by id, so that a resend cannot hit whoever holds the lock next. Returns whether any was there. */
+  async #remove(target: Target, ids: string[], forced?: true): Promise<boolean> {
+    const { leases, lifecycle, store } = this;
+    // A holder in this process is told first, and not left to find out.
+    for (const lease of leases.withIds(ids)) lease.force(vanished(target.name));
+    const release = { keepMs: 0, retryUntil: leases.scheduler.clock.now() + leases.timeoutMs, forced };
+    const replies = await Promise.all(
+      ids.map((id) => query(lifecycle, target, (done) => store.release({ target, id }, release, done))),
+    );
+    return replies.some((reply) => reply.type === 'ok');
+  }
+
+  async #scan(pattern: string): Promise<string[]> {
+    const { leases, keys, store } = this;
+    const names = new Set<string>();
+    const pages = store.scan(keys.glob(pattern))[Symbol.asyncIterator]();
+    for (;;) {
+      const promise = pages
+        .next()
+        .catch((error: unknown) => Promise.reject(unavailable(undefined, toError(error))));
+      const page = await this.lifecycle.wait({
+        options: leases.options(undefined, leases.watchdogMs),
+        promise,
+      });
+      if (page instanceof StillBusy) throw unavailable(undefined, store.silence(this.targetOf(pattern)));
+      if (page.done) return [...names].sort();
+      for (const key of page.value) {
+        const name = keys.nameOf(key);
+        if (name !== undefined && matches(name, pattern)) names.add(name);
+      }
     }
   }
 }
 
-export async function listLocks(engine: Engine, pattern: string): Promise<LockInfo[]> {
-  if (engine.isClosed) throw closed();
-  const names = await scanNames(engine, pattern);
-  const found: LockInfo[] = [];
-  const inspectUnlessData = (name: string): Promise<LockInfo | undefined> =>
-    inspectLock(engine, targetOf(engine, name)).catch((error: unknown) => {
-      if (error instanceof LockConflictError) return undefined;
-      throw error;
-    });
-  for (let first = 0; first < names.length; first += LIST_CHUNK) {
-    const infos = await Promise.all(names.slice(first, first + LIST_CHUNK).map(inspectUnlessData));
-    for (const info of infos) if (info?.kind !== undefined) found.push(info);
-  }
-  return found;
+function toWaiterInfo({ kind, owner, host, pid, label, permits, since }: Entry): WaiterInfo {
+  return { kind, owner, host, pid, label, permits, since };
+}
+
+function toHolderInfo(entry: Entry): HolderInfo {
+  const { remainingMs, fencingToken, holdCount } = entry;
+  return { ...toWaiterInfo(entry), remainingMs, fencingToken, holdCount };
 }

@@ -1,5 +1,4 @@
-import type { Engine } from '../engine/engine.js';
-import type { Timer } from '../runtime/scheduler.js';
+import type { Scheduler, Timer } from '../runtime/scheduler.js';
 import type { Hold } from './hold.js';
 
 const FIRST_CHECK_MS = 250;
@@ -9,7 +8,8 @@ const LAST_CHECK_MS = 100;
  * A `lock()` with an `owner` string and a fixed lease is left to a job, which unlocks it from another process. Asking
  * Redis at growing intervals, and once more just before the lease ends, tells that from a lease that ran out.
  */
-export function leaveToJob({ scheduler, clock }: Engine, hold: Hold): void {
+export function leaveToJob(scheduler: Scheduler, hold: Hold): void {
+  const { clock } = scheduler;
   const startedAt = clock.now();
   let timer: Timer | undefined;
   const schedule = (): void => {

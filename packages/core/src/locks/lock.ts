@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import type * as api from '../api.js';
-import { StillBusy } from '../engine/failures.js';
-import type { CallOptions } from '../engine/call-options.js';
+import { StillBusy } from '../leases/failures.js';
+import type { CallOptions } from '../leases/call-options.js';
 import { LockNotHeldError } from '../errors.js';
 import type { Target } from '../kinds.js';
 import type { Caller } from '../ownership/caller.js';
@@ -11,7 +11,7 @@ import type { Services, Subject } from './call.js';
 import { leaveToJob } from './left-to-job.js';
 import { present } from './handle.js';
 import type { Hold } from './hold.js';
-import { countElsewhere, forceUnlock, holdersOf, inspectLocks, unlockElsewhere } from './inspect.js';
+import type { Inspector } from './inspect.js';
 import { acquire, assertUsable, reportBusy, reportFailure, runLocked, callOptionsOf } from './run.js';
 import { SECOND_LOCK, timeoutError, warnOfSecondLock } from './self-wait.js';
 import { UnlockGuard } from './unlock-guard.js';
@@ -20,13 +20,21 @@ import { UnlockGuard } from './unlock-guard.js';
 export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> {
   readonly name: string;
   readonly #services: Services;
+  readonly #inspector: Inspector;
   readonly #subject: Subject;
   readonly #owner: Owner<Hold> | undefined;
   #guard: UnlockGuard | undefined;
 
-  constructor(services: Services, subject: Subject, owner: Owner<Hold> | undefined, guard?: UnlockGuard) {
+  constructor(
+    services: Services,
+    inspector: Inspector,
+    subject: Subject,
+    owner: Owner<Hold> | undefined,
+    guard?: UnlockGuard,
+  ) {
     this.name = subject.name;
     this.#services = services;
+    this.#inspector = inspector;
     this.#subject = subject;
     this.#owner = owner;
     this.#guard = guard;
@@ -45,7 +53,7 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
   }
 
   async unlock(): Promise<void> {
-    const { engine, ownership } = this.#services;
+    const { ownership } = this.#services;
     const { targets } = this.#subject;
     const own = this.#attribute();
     const identified = ownership.identify(targets, this.#owner);
@@ -60,7 +68,7 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
         : manual.at(-1);
     const hold = chosen instanceof Promise ? await chosen : chosen;
     if (hold && !hold.unlocked) return hold.unlock();
-    if (this.#owner && (await unlockElsewhere(engine, targets, this.#owner.id))) return;
+    if (this.#owner && (await this.#inspector.unlockElsewhere(targets, this.#owner.id))) return;
     throw new LockNotHeldError(
       "unlock() found no hold of this caller: its attempt failed, or the hold has ended or is somebody else's. " +
         'Use hold.unlock(), or lock and unlock inside one asOwner(); withLock() releases by itself.',
@@ -73,7 +81,7 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
   }
 
   async getHoldCount(): Promise<number> {
-    const { engine, ownership } = this.#services;
+    const { ownership } = this.#services;
     const { targets } = this.#subject;
     const own = this.#attribute();
     const caller = withOwnerOf(own, await ownership.identify(targets, this.#owner));
@@ -83,31 +91,27 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
     const holds = [...new Set([...manual, ...scoped, ...attempted])].filter((hold) => hold.isHeld());
     const byLease = new Map(holds.flatMap((hold) => hold.members).map((hold) => [hold.lease, hold]));
     const [elsewhere] = await Promise.all([
-      this.#owner ? countElsewhere(engine, targets, this.#owner.id) : 0,
+      this.#owner ? this.#inspector.countElsewhere(targets, this.#owner.id) : 0,
       ...[...byLease.values()].map((hold) => hold.verify()),
     ]);
     return elsewhere + holds.filter((hold) => hold.isHeld()).length;
   }
 
   async isLocked(): Promise<boolean> {
-    return (await holdersOf(this.#services.engine, this.#subject.targets)).length > 0;
+    return (await this.remainTimeToLive()) !== -2;
   }
 
-  async remainTimeToLive(): Promise<number> {
-    const holders = await holdersOf(this.#services.engine, this.#subject.targets);
-    const longest = holders.reduce((most, holder) => Math.max(most, holder.remainingMs), -2);
-    return longest === Infinity ? -1 : longest;
+  remainTimeToLive(): Promise<number> {
+    return this.#inspector.remainingMs(this.#subject.targets);
   }
 
   inspect(): Promise<api.LockInfo> {
-    return inspectLocks(this.#services.engine, this.name, this.#subject.targets);
+    return this.#inspector.inspectAll(this.name, this.#subject.targets);
   }
 
   async forceUnlock(): Promise<boolean> {
-    const { engine } = this.#services;
-    return (await Promise.all(this.#subject.targets.map((target) => forceUnlock(engine, target)))).includes(
-      true,
-    );
+    const forced = this.#subject.targets.map((target) => this.#inspector.forceUnlock(target));
+    return (await Promise.all(forced)).includes(true);
   }
 
   toJSON(): object {
@@ -131,7 +135,7 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
       : services.ownership.beginAttempt(subject.targets, this.#unlockGuard);
     let options: CallOptions | undefined;
     let hold: Hold | undefined;
-    let refusal: StillBusy;
+    let busy: StillBusy;
     try {
       options = callOptionsOf(services, subject, given, defaultWaitMs);
       const caller = services.ownership.identify(subject.targets, this.#owner);
@@ -139,24 +143,22 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
       const warning = !options.once && ownHold && warnOfSecondLock(services, this.name, ownHold);
       const acquiring = acquire(services, subject, options, true, caller);
       const outcome = await (warning
-        ? acquiring.finally(() => services.engine.scheduler.clear(warning))
+        ? acquiring.finally(() => services.scheduler.clear(warning))
         : acquiring);
       if (!(outcome instanceof StillBusy)) {
         assertUsable(services, subject, outcome, options);
         hold = outcome;
-        if (!attempt && !options.renews) leaveToJob(services.engine, hold);
-        const handle: api.UnfencedHold = present(services, subject, hold, options, this.#guard);
-        if (this.#kind.shared) this.#guard?.presented(hold, handle);
-        return handle as H;
+        if (!attempt && !options.renews) leaveToJob(services.scheduler, hold);
+        return present(services, subject, hold, options, this.#guard) as api.UnfencedHold as H;
       }
-      refusal = ownHold?.isHeld() ? outcome.withAdvice(SECOND_LOCK) : outcome;
+      busy = ownHold?.isHeld() ? outcome.withAdvice(SECOND_LOCK) : outcome;
     } catch (error) {
       throw options ? reportFailure(services, subject, options, error) : error;
     } finally {
       if (attempt) services.ownership.settleAttempt(attempt, hold);
     }
     reportBusy(services, subject, options);
-    if (defaultWaitMs > 0) throw timeoutError(this.name, options, refusal);
+    if (defaultWaitMs > 0) throw timeoutError(this.name, options, busy);
     return null;
   }
 

@@ -1,6 +1,6 @@
-import type { Applicant } from '../engine/engine.js';
-import { StillBusy } from '../engine/failures.js';
-import { hasLimits, type CallOptions } from '../engine/call-options.js';
+import type { Requester } from '../leases/leases.js';
+import { StillBusy } from '../leases/failures.js';
+import { hasLimits, type CallOptions } from '../leases/call-options.js';
 import { LockUnavailableError } from '../errors.js';
 import type { Target } from '../kinds.js';
 import { acquireName, begin } from './acquire.js';
@@ -33,14 +33,14 @@ export class SeveralNames implements Subject {
     if (holds instanceof StillBusy) return holds;
     Hold.tie(holds);
     if (hasLimits(call.options))
-      await Promise.all(holds.map((hold) => begin(services.engine, hold, call.options)));
+      await Promise.all(holds.map((hold) => begin(services.leases, hold, call.options)));
     return holds[this.#lead] as Hold;
   }
 }
 
 interface BusyName {
   readonly index: number;
-  readonly refusal: StillBusy;
+  readonly outcome: StillBusy;
 }
 
 /**
@@ -52,7 +52,7 @@ interface BusyName {
 class AcquireAll {
   private readonly holds: (Hold | undefined)[] = [];
   private options: CallOptions;
-  private readonly applicant: Applicant;
+  private readonly requester: Requester;
   private busy: BusyName | undefined;
 
   constructor(
@@ -65,7 +65,7 @@ class AcquireAll {
     this.options = hasLimits(options)
       ? { ...options, renews: true, maxHoldMs: Infinity, minHoldMs: 0 }
       : options;
-    this.applicant = { owner: services.engine.identity.nextId() };
+    this.requester = { owner: services.leases.identity.nextId() };
   }
 
   async run(): Promise<Hold[] | StillBusy> {
@@ -76,9 +76,9 @@ class AcquireAll {
         const index = this.holds[0] ? (this.busy?.index ?? 0) : 0;
         if (this.holds.some((hold) => hold?.loss)) this.lengthenLease();
         this.releaseAll();
-        if (this.options.once || this.isOverdue()) return this.busy?.refusal ?? new StillBusy();
+        if (this.options.once || this.isOverdue()) return this.busy?.outcome ?? new StillBusy();
         if (index > 0) {
-          if (!(await this.take(index, this.options))) return (this.busy as BusyName).refusal;
+          if (!(await this.take(index, this.options))) return (this.busy as BusyName).outcome;
           await this.tryAll();
           if (this.isComplete()) break;
           this.releaseAll();
@@ -86,18 +86,16 @@ class AcquireAll {
         // Where one trip through a queue takes seconds, doubling alone would take many rounds to get there.
         patienceMs = Math.max(
           patienceMs,
-          Math.min(this.services.engine.clock.now() - this.options.startedAt, MAX_LEAP_MS),
+          Math.min(this.services.scheduler.clock.now() - this.options.startedAt, MAX_LEAP_MS),
         );
-        await this.takeInOrder(patienceMs * (1 + this.services.engine.runtime.random()));
+        await this.takeInOrder(patienceMs * (1 + this.services.scheduler.runtime.random()));
       }
       return this.holds as Hold[];
     } catch (error) {
       this.releaseAll();
-      const heard = this.targets.every(
-        (target) => this.services.engine.clock.now() - this.services.engine.store.heardAt(target) < RECENT_MS,
-      );
+      const heard = this.targets.every((target) => this.services.leases.silentMs(target) < RECENT_MS);
       if (error instanceof LockUnavailableError && this.busy && this.isOverdue() && heard)
-        return this.busy.refusal;
+        return this.busy.outcome;
       throw error;
     }
   }
@@ -111,12 +109,12 @@ class AcquireAll {
     const { leaseMs } = this.options;
     this.options = {
       ...this.options,
-      leaseMs: Math.max(leaseMs, Math.min(8 * leaseMs, this.services.engine.watchdogMs)),
+      leaseMs: Math.max(leaseMs, Math.min(8 * leaseMs, this.services.leases.watchdogMs)),
     };
   }
 
   private isOverdue(): boolean {
-    return this.services.engine.clock.now() >= this.options.startedAt + this.options.waitMs;
+    return this.services.scheduler.clock.now() >= this.options.startedAt + this.options.waitMs;
   }
 
   private releaseAll(): void {
@@ -128,9 +126,9 @@ class AcquireAll {
       this.services,
       this.targets[index] as Target,
       { ...this.call, options },
-      this.applicant,
+      this.requester,
     ).then((outcome) => {
-      if (outcome instanceof StillBusy) this.busy = { index, refusal: outcome };
+      if (outcome instanceof StillBusy) this.busy = { index, outcome };
       else this.holds[index] = outcome;
       return !(outcome instanceof StillBusy);
     }, failed);
@@ -155,7 +153,7 @@ class AcquireAll {
   private async takeInOrder(patienceMs: number): Promise<void> {
     const { options } = this;
     for (const index of this.targets.keys()) {
-      const startedAt = this.services.engine.clock.now();
+      const startedAt = this.services.scheduler.clock.now();
       const limited = index > 0 && startedAt + patienceMs < options.startedAt + options.waitMs;
       try {
         if (!(await this.take(index, limited ? { ...options, startedAt, waitMs: patienceMs } : options)))
@@ -163,7 +161,7 @@ class AcquireAll {
       } catch (error) {
         if (!limited || !(error instanceof LockUnavailableError)) throw error;
         // The wait that follows rides the outage out on the call's own options.
-        this.busy = { index, refusal: new StillBusy() };
+        this.busy = { index, outcome: new StillBusy() };
         return;
       }
     }

@@ -1,8 +1,8 @@
 // The steps that every call goes through: its options, its caller, the outcome, and for withLock the callback.
 import type { SemaphoreLockOptions } from '../api.js';
 import { checkFunction, parse, schemas } from '../config.js';
-import { closed, StillBusy } from '../engine/failures.js';
-import { type CallOptions, toCallOptions } from '../engine/call-options.js';
+import { closed, StillBusy } from '../leases/failures.js';
+import { type CallOptions } from '../leases/call-options.js';
 import { LockConfigError } from '../errors.js';
 import { continueTrace } from '../ownership/async-stack.js';
 import type { Caller } from '../ownership/caller.js';
@@ -15,14 +15,14 @@ import { acquireInDoubt, timeoutError } from './self-wait.js';
 export type Present<T> = (services: Services, subject: Subject, hold: Hold, options: CallOptions) => T;
 
 export function callOptionsOf(
-  { engine, ownership }: Services,
+  { leases, ownership }: Services,
   { name, kind, targets }: Subject,
   given: SemaphoreLockOptions | undefined,
   waitMs: number,
 ): CallOptions {
   const schema = kind === 'semaphore' ? schemas.permitsCall : schemas.call;
   const checked = given === undefined ? undefined : parse(schema, given, 'The options', name);
-  const options = toCallOptions(engine, checked, waitMs, engine.watchdogMs, ownership.callbackAround());
+  const options = leases.options(checked, waitMs, ownership.callbackAround());
   const limit = targets[0]?.limit ?? 1;
   if (options.permits <= limit) return options;
   throw new LockConfigError(`permits is ${options.permits}, but the semaphore has only ${limit}.`, {
@@ -51,26 +51,31 @@ export function acquire(
 }
 
 /** Throws unless the hold can be given to its user. */
-export function assertUsable({ engine }: Services, subject: Subject, hold: Hold, options: CallOptions): void {
+export function assertUsable(
+  { lifecycle }: Services,
+  subject: Subject,
+  hold: Hold,
+  options: CallOptions,
+): void {
   // The process may have paused, or the client closed, between the grant and this continuation.
-  if (!hold.reentered && !engine.admits(options)) {
+  if (!hold.reentered && !lifecycle.admits(options)) {
     hold.discard();
     throw closed(subject.name);
   }
   if (hold.remainingMs() === 0) hold.assertHeld();
 }
 
-export function reportBusy({ engine }: Services, subject: Subject, options: CallOptions): void {
-  engine.events.emit.timedOut?.(describe(engine, subject, options));
+export function reportBusy({ events, scheduler }: Services, subject: Subject, options: CallOptions): void {
+  events.emit.timedOut?.(describe(scheduler, subject, options));
 }
 
 export function reportFailure(
-  { engine }: Services,
+  { events, scheduler }: Services,
   subject: Subject,
   options: CallOptions,
   error: unknown,
 ): unknown {
-  engine.events.emit.failed?.({ ...describe(engine, subject, options), error });
+  events.emit.failed?.({ ...describe(scheduler, subject, options), error });
   return error;
 }
 
@@ -85,7 +90,7 @@ export function runLocked<H, T>(
 ): Promise<T> {
   return new Promise((resolve, reject: (error: unknown) => void) => {
     checkFunction(fn, 'The callback', subject.name);
-    const { engine, ownership } = services;
+    const { lifecycle, ownership } = services;
     const options = callOptionsOf(services, subject, given, Infinity);
     const fail = (error: unknown): void => reject(reportFailure(services, subject, options, error));
 
@@ -105,9 +110,9 @@ export function runLocked<H, T>(
           if (threw) reject(result);
           else if (hold.loss) reject(hold.loss);
           else resolve(result as T);
-          engine.callbacks.end();
+          lifecycle.callbacks.end();
         });
-      engine.callbacks.begin();
+      lifecycle.callbacks.begin();
       ownership.runCallback(hold, fn, present(services, subject, hold, options), leave, resolve);
     };
 
@@ -117,6 +122,10 @@ export function runLocked<H, T>(
   });
 }
 
-function describe(engine: Services['engine'], { name, kind }: Subject, { label, startedAt }: CallOptions) {
-  return { name, kind, label, waitedMs: engine.clock.now() - startedAt };
+function describe(
+  { clock }: Services['scheduler'],
+  { name, kind }: Subject,
+  { label, startedAt }: CallOptions,
+) {
+  return { name, kind, label, waitedMs: clock.now() - startedAt };
 }

@@ -1,7 +1,7 @@
 import type { WaiterInfo } from '../api.js';
-import { type Cancellable, unwatchSignal, watchSignal } from '../runtime/cancellation.js';
-import { StillBusy } from '../engine/failures.js';
-import type { CallOptions } from '../engine/call-options.js';
+import { LinkedController } from '../runtime/cancellation.js';
+import { StillBusy } from '../leases/failures.js';
+import type { CallOptions } from '../leases/call-options.js';
 import type { Timer } from '../runtime/scheduler.js';
 import { LockDeadlockError, LockTimeoutError, quote } from '../errors.js';
 import { continueTrace } from '../ownership/async-stack.js';
@@ -29,12 +29,10 @@ export function acquireInDoubt(
   subject: Subject,
   call: Call,
 ): Promise<Outcome | undefined> {
-  const { scheduler, watchdogMs } = services.engine;
+  const { scheduler } = services;
+  const { watchdogMs } = services.leases;
   const { options, caller } = call;
-  const controller = new AbortController();
-  const relay: Cancellable = { cancel: (reason) => controller.abort(reason) };
-  options.signal?.throwIfAborted();
-  if (options.signal) watchSignal(options.signal, relay);
+  const controller = new LinkedController(options.signal);
   let timer: Timer | undefined;
   let waiting = true;
 
@@ -46,7 +44,7 @@ export function acquireInDoubt(
     const look = (delayMs: number): void => {
       if (!waiting || !caller.isInDoubt(subject.waitsFor)) return;
       if (caller.isAwaitedNow()) return controller.abort(AWAITED);
-      const waitedMs = services.engine.clock.now() - options.startedAt;
+      const waitedMs = scheduler.clock.now() - options.startedAt;
       if (waitedMs >= WARN_AFTER_MS) services.warnOfSelfWait(subject.name, UNSEEN_NESTING);
       if (waitedMs < watchdogMs || options.waitMs < Infinity)
         return lookIn(Math.min(2 * delayMs, MAX_LOOK_INTERVAL_MS));
@@ -59,7 +57,7 @@ export function acquireInDoubt(
       .finally(() => {
         waiting = false;
         if (timer) scheduler.clear(timer);
-        if (options.signal) unwatchSignal(options.signal, relay);
+        controller.unlink();
       })
       .then(
         (outcome) =>
@@ -75,19 +73,15 @@ export function acquireInDoubt(
 
 /** Warns if the caller's own `hold` is still in its way after a while. */
 export function warnOfSecondLock(services: Services, name: string, hold: Hold): Timer {
-  return services.engine.scheduler.after(WARN_AFTER_MS, () => {
+  return services.scheduler.after(WARN_AFTER_MS, () => {
     if (hold.isHeld()) services.warnOfSelfWait(name, SECOND_LOCK);
   });
 }
 
-export function timeoutError(
-  lockName: string,
-  { waitMs }: CallOptions,
-  refusal: StillBusy,
-): LockTimeoutError {
-  const holder = refusal.holder();
+export function timeoutError(lockName: string, { waitMs }: CallOptions, busy: StillBusy): LockTimeoutError {
+  const holder = busy.holder();
   const by = holder ? `held by ${describe(holder)}` : 'busy';
-  return new LockTimeoutError(`still ${by} after ${waitMs} ms. ${refusal.advice}`, { lockName, holder });
+  return new LockTimeoutError(`still ${by} after ${waitMs} ms. ${busy.advice}`, { lockName, holder });
 }
 
 function describe({ owner, host, pid, label }: WaiterInfo): string {

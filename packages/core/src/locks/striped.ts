@@ -1,18 +1,16 @@
 import type * as api from '../api.js';
 import { parse, schemas } from '../config.js';
-import { type Cancellable, unwatchSignal, watchSignal } from '../runtime/cancellation.js';
-import type { Engine } from '../engine/engine.js';
-import { StillBusy } from '../engine/failures.js';
-import { awaitRedis } from '../engine/local-wait.js';
-import { toCallOptions } from '../engine/call-options.js';
+import { LinkedController } from '../runtime/cancellation.js';
+import type { Leases } from '../leases/leases.js';
+import { StillBusy } from '../leases/failures.js';
 import { LockConflictError } from '../errors.js';
 import { KINDS, type Target } from '../kinds.js';
 import type { Owner } from '../ownership/owner.js';
 import { hashOf } from '../store/keys.js';
-import { acquireLease, acquireName } from './acquire.js';
+import { acquireLease, acquireName, shareOf } from './acquire.js';
 import type { Call, Outcome, Services, Subject } from './call.js';
 import { Hold } from './hold.js';
-import { targetOf } from './inspect.js';
+import type { Inspector } from './inspect.js';
 import { Lock } from './lock.js';
 
 /**
@@ -25,7 +23,7 @@ class Guard {
   #pending: Promise<void> | undefined;
 
   constructor(
-    private readonly engine: Engine,
+    private readonly leases: Leases,
     readonly target: Target,
     private readonly onIdle: () => void,
   ) {}
@@ -55,29 +53,20 @@ class Guard {
 
   /** One stripe's own hold on the guard's lease, after `ensure`. */
   share(): Hold {
-    const { engine, target } = this;
-    const hold = new Hold(
-      engine,
-      target,
-      (this.#hold as Hold).lease,
-      toCallOptions(engine, undefined, 0, engine.watchdogMs),
-    );
+    const hold = shareOf(this.leases, this.#hold as Hold);
     this.join();
     hold.onEnd(() => this.leave());
     return hold;
   }
 
   async #acquire(leaseMs: number): Promise<void> {
-    const { engine, target } = this;
+    const { leases, target } = this;
     try {
-      const options = toCallOptions(
-        engine,
-        undefined,
-        Infinity,
-        Math.max(engine.watchdogMs, leaseMs),
-        () => true,
-      );
-      this.#hold = (await acquireLease(engine, target, options, {})) as Hold;
+      const options = {
+        ...leases.options(undefined, Infinity, () => true),
+        leaseMs: Math.max(leases.watchdogMs, leaseMs),
+      };
+      this.#hold = (await acquireLease(leases, target, options, {})) as Hold;
     } finally {
       this.#pending = undefined;
       this.leave();
@@ -89,10 +78,10 @@ class Guard {
 export class StripeGuards {
   readonly #guards = new Map<string, Guard>();
 
-  join(engine: Engine, target: Target): Guard {
+  join(leases: Leases, target: Target): Guard {
     const id = `${String(target.limit)} ${target.name}`;
     let guard = this.#guards.get(id);
-    if (!guard) this.#guards.set(id, (guard = new Guard(engine, target, () => this.#guards.delete(id))));
+    if (!guard) this.#guards.set(id, (guard = new Guard(leases, target, () => this.#guards.delete(id))));
     return guard.join();
   }
 }
@@ -114,9 +103,9 @@ class Stripe implements Subject {
 
   /** The guard and the stripe are asked for together, so that they share a round trip. */
   async acquire(services: Services, call: Call): Promise<Outcome> {
-    const { engine } = services;
+    const { leases } = services;
     const { options } = call;
-    const guard = this.guards.join(engine, this.guardTarget);
+    const guard = this.guards.join(leases, this.guardTarget);
     let outcome: Outcome | undefined;
     try {
       const first = guard.ensure(options.leaseMs);
@@ -127,8 +116,7 @@ class Stripe implements Subject {
       // The guard may not be there yet, or may have been lost during the wait.
       for (let promise; (promise = guard.ensure(options.leaseMs));) {
         // An attempt from before the stripe's grant may give up on an outage that this call has outlasted.
-        await awaitRedis(
-          engine,
+        await leases.awaitRedis(
           guard.target,
           options,
           promise === first ? promise.catch(() => undefined) : promise,
@@ -137,8 +125,8 @@ class Stripe implements Subject {
       if (outcome instanceof StillBusy) return outcome;
       const share = guard.share();
       Hold.tie([outcome, share]);
-      if (options.leaseMs > engine.watchdogMs)
-        await awaitRedis(engine, guard.target, options, share.extend(options.leaseMs));
+      if (options.leaseMs > leases.watchdogMs)
+        await leases.awaitRedis(guard.target, options, share.extend(options.leaseMs));
       return outcome;
     } catch (error) {
       if (outcome instanceof Hold) outcome.discard();
@@ -150,25 +138,22 @@ class Stripe implements Subject {
 
   /** A conflict on the guard ends the wait for a busy stripe. */
   async #acquireUnlessConflict(services: Services, call: Call, guarding: Promise<void>): Promise<Outcome> {
-    const { signal } = call.options;
-    signal?.throwIfAborted();
-    const controller = new AbortController();
-    const relay: Cancellable = { cancel: (reason) => controller.abort(reason) };
-    guarding.catch((error: unknown) => error instanceof LockConflictError && relay.cancel(error));
-    if (signal) watchSignal(signal, relay);
+    const controller = new LinkedController(call.options.signal);
+    guarding.catch((error: unknown) => error instanceof LockConflictError && controller.abort(error));
     try {
       return await acquireName(services, this.targets[0], {
         ...call,
         options: { ...call.options, signal: controller.signal },
       });
     } finally {
-      if (signal) unwatchSignal(signal, relay);
+      controller.unlink();
     }
   }
 }
 
 export class StripedLock implements api.StripedLock {
   readonly #services: Services;
+  readonly #inspector: Inspector;
   readonly #guards: StripeGuards;
   readonly #owner: Owner<Hold> | undefined;
   readonly #guardTarget: Target;
@@ -177,15 +162,17 @@ export class StripedLock implements api.StripedLock {
 
   constructor(
     services: Services,
+    inspector: Inspector,
     guards: StripeGuards,
     readonly name: string,
     readonly stripes: number,
     owner: Owner<Hold> | undefined,
   ) {
     this.#services = services;
+    this.#inspector = inspector;
     this.#guards = guards;
     this.#owner = owner;
-    this.#guardTarget = { ...targetOf(services.engine, name), kind: KINDS.striped, limit: stripes };
+    this.#guardTarget = { ...inspector.targetOf(name), kind: KINDS.striped, limit: stripes };
   }
 
   /** Stored format: stripe `i` is the lock named `<name>#<i>`. */
@@ -196,11 +183,11 @@ export class StripedLock implements api.StripedLock {
     let lock = this.#locks.get(index);
     if (!lock) {
       const stripe = new Stripe(
-        targetOf(this.#services.engine, `${this.name}#${index}`),
+        this.#inspector.targetOf(`${this.name}#${index}`),
         this.#guardTarget,
         this.#guards,
       );
-      this.#locks.set(index, (lock = new Lock(this.#services, stripe, this.#owner)));
+      this.#locks.set(index, (lock = new Lock(this.#services, this.#inspector, stripe, this.#owner)));
     }
     return lock;
   }

@@ -1,15 +1,14 @@
 import type { TransferOptions } from '../api.js';
 import { parse, schemas } from '../config.js';
-import type { Engine } from '../engine/engine.js';
-import { closed, toLockError } from '../engine/failures.js';
-import { type CallOptions, toCallOptions } from '../engine/call-options.js';
+import { closed, toLockError } from '../leases/failures.js';
+import { type CallOptions } from '../leases/call-options.js';
 import { LockConfigError, type LockError, LockLostError } from '../errors.js';
 import { KINDS, redissonTarget, type Target } from '../kinds.js';
+import type { Keys } from '../store/keys.js';
 import type { Reply } from '../store/replies.js';
 import { acquireLease } from './acquire.js';
 import type { Services, Subject } from './call.js';
 import { Hold } from './hold.js';
-import { targetOf } from './inspect.js';
 
 type Ticket = ReturnType<typeof schemas.ticket.parse>;
 type Part = Ticket['parts'][number];
@@ -22,7 +21,7 @@ const NESTED =
  * ids, such as a late renewal, then finds nothing.
  */
 export async function transfer(
-  { engine }: Services,
+  { leases }: Services,
   { name, kind }: Subject,
   hold: Hold,
   label: string | undefined,
@@ -38,8 +37,8 @@ export async function transfer(
 
   // This client's other stripes share its guard, so the ticket gets one of its own.
   const guard = hold.members.find((member) => member.isGuard);
-  const options = toCallOptions(engine, undefined, Infinity, engine.watchdogMs, () => true);
-  const guards = guard ? [(await acquireLease(engine, guard.target, options, {})) as Hold] : [];
+  const options = leases.options(undefined, Infinity, () => true);
+  const guards = guard ? [(await acquireLease(leases, guard.target, options, {})) as Hold] : [];
   try {
     assertTransferable();
   } catch (error) {
@@ -51,24 +50,22 @@ export async function transfer(
   const minHoldMs = hold.lease.keepMs;
   for (const { lease } of moving) lease.abandon();
   for (const each of [hold, ...guards]) each.surrender();
-  const ticketOptions = toCallOptions(
-    engine,
+  const ticketOptions = leases.options(
     { leaseMs: Math.max(leaseMs, minHoldMs), label, permits: hold.permits },
-    0,
     0,
   );
   const moves = await Promise.all(
-    moving.map(({ target, lease, token }) => engine.move(target, lease.claim, token, ticketOptions)),
+    moving.map(({ lease, token }) => leases.move(lease.request, token, ticketOptions)),
   );
 
   const failure = moves.find(({ reply }) => reply.type !== 'ok');
   const error = failure && errorOf(name, failure.reply);
   hold.conclude(error);
   if (error) {
-    for (const { claim } of [...moving.map(({ lease }) => lease), ...moves]) engine.withdraw(claim);
+    for (const { request } of [...moving.map(({ lease }) => lease), ...moves]) leases.withdraw(request);
     throw error;
   }
-  const parts = moves.map(({ claim: { target, id } }, index): Part => {
+  const parts = moves.map(({ request: { target, id } }, index): Part => {
     return [target.kind.name as Part[0], target.name, target.limit ?? 0, id, (moving[index] as Hold).token];
   });
   const lead = names.indexOf(hold);
@@ -87,30 +84,24 @@ export async function transfer(
 
 /** Moves the ticket's leases to ids of this client. The old ids are then gone, so a ticket works once. */
 export async function adopt(
-  { engine, ownership }: Services,
+  { leases, ownership, lifecycle, scheduler }: Services,
+  keys: Keys,
   text: string,
 ): Promise<{ hold: Hold; options: CallOptions; subject: Pick<Subject, 'name' | 'kind' | 'targets'> }> {
   const { name, multi, lead, parts, permits, minHoldMs, label } = readTicket(text);
-  const options = toCallOptions(
-    engine,
-    { label, permits, minHoldMs },
-    0,
-    engine.watchdogMs,
-    ownership.callbackAround(),
-  );
-  if (!engine.admits(options)) throw closed(name);
+  const options = leases.options({ label, permits, minHoldMs }, 0, ownership.callbackAround());
+  if (!lifecycle.admits(options)) throw closed(name);
 
   const holds: Hold[] = [];
   const take = async ([kind, lockName, limit, id, token]: Part): Promise<void> => {
-    const target = targetFor(engine, kind, lockName, limit);
-    const { reply, claim, sentAt } = await engine.move(target, { id, votes: undefined }, token, options);
+    const target = targetFor(keys, kind, lockName, limit);
+    const sentAt = scheduler.clock.now();
+    const { reply, request } = await leases.move({ target, id }, token, options);
     if (reply.type === 'ok') {
-      holds.push(
-        new Hold(engine, target, engine.resume(claim, token, sentAt), options).start(options, sentAt),
-      );
+      const lease = leases.leaseFor(request, { type: 'granted', token, reserved: 0, ownersToken: 0 }, sentAt);
+      holds.push(new Hold(scheduler, target, lease, options).start(options, sentAt));
       return;
     }
-    engine.withdraw(claim);
     if (reply.type === 'failed') throw toLockError(name, reply);
     const problem =
       'the ticket has been used, has run out, or is for another Redis or prefix. Acquire the lock anew.';
@@ -141,10 +132,10 @@ function readTicket(text: string): Ticket {
   }
 }
 
-function targetFor(engine: Engine, kind: Part[0], name: string, limit: number): Target {
+function targetFor(keys: Keys, kind: Part[0], name: string, limit: number): Target {
   if (kind === 'redisson') return redissonTarget(name, false);
   if (kind === 'simple') return { name, kind: KINDS.simple, key: name, retryMs: 50 };
-  return { ...targetOf(engine, name), kind: KINDS[kind], limit: limit || undefined };
+  return { name, key: keys.lock(name), kind: KINDS[kind], limit: limit || undefined };
 }
 
 function errorOf(lockName: string, reply: Reply): LockError {

@@ -53,7 +53,7 @@ export async function awaitedCaller<H extends Held>(
   const suggested = new Set(targets.flatMap((target) => scope.holding(client, target) ?? []));
   if (asOwner) suggested.add(asOwner);
 
-  // The nearest scope can vouch for its owner, which saves a trace through every level of a deep nesting.
+  // The nearest scope can stand for its owner, which saves a trace through every level of a deep nesting.
   const shows = (each: Scope<H>, trace: ReadonlySet<string | null>): boolean =>
     each.showsIn(trace) || (each === asOwner && scope.owner === asOwner.owner && scope.showsIn(trace));
   const missing = (trace: ReadonlySet<string | null>): Scope<H>[] =>

@@ -22,6 +22,8 @@ export interface Attribution<H extends Held> {
   readonly ended?: Attempt<H>;
   /** `held` were taken through other lock objects, and nothing proves that the caller made any attempt at all. */
   readonly unproven?: boolean;
+  /** The caller may also be a holder that has worked on since its `unlock()` seemed to be refused. */
+  readonly mayBeLate?: boolean;
   /** The `asOwner` for which the caller took a hold that has ended. */
   readonly owner?: Owner<H>;
 }
@@ -57,7 +59,7 @@ export class OpenAttempts<H extends Held> {
     (open.active.get(attempt) as Times).settledAt = this.clock.now();
     const { hold } = attempt;
     if (!hold) return this.#end(open, attempt, true);
-    hold.onEnd(() => this.#end(open, attempt, !hold.unlocked && !attempt.isWrittenOff && !attempt.owner));
+    hold.onEnd(() => this.#end(open, attempt, !hold.unlocked && !attempt.owner));
   }
 
   /**
@@ -96,7 +98,7 @@ export class OpenAttempts<H extends Held> {
       each.cameAfter(last) ||
       (!!first && each.cameAfter(first)) ||
       (!last.isHeld && each.serial < last.serial);
-    const others = [...(open?.active.keys() ?? []), ...(open?.ended.keys() ?? [])].filter(
+    const others = candidatesIn(open).filter(
       (each) =>
         mayBeOwn(each) && each.isOpen && !each.wasRetried && each.isOn(lock) && !visible.includes(each),
     );
@@ -137,7 +139,7 @@ export class OpenAttempts<H extends Held> {
     // If a later attempt followed its failure, that may be a loop which retries from a timer.
     if (seen && (seen.hold || !seen.isFollowed))
       return { by: 'context', held: stillHeld([seen.outer]), ended: seen };
-    const candidates = [...(open?.active.keys() ?? []), ...(open?.ended.keys() ?? [])].filter(
+    const candidates = candidatesIn(open).filter(
       (each) => each.isOpen && isThroughObject(each) && each.isOn(lock) && !each.owner,
     );
     return { by: 'object', ...this.#weigh(open, candidates, []) };
@@ -148,7 +150,7 @@ export class OpenAttempts<H extends Held> {
     open: Open<H> | undefined,
     candidates: Attempt<H>[],
     own: Attempt<H>[],
-  ): Pick<Attribution<H>, 'held' | 'ended'> {
+  ): Pick<Attribution<H>, 'held' | 'ended' | 'mayBeLate'> {
     let since = Infinity;
     for (const each of candidates) {
       const times = each.isHeld ? open?.active.get(each) : undefined;
@@ -158,7 +160,8 @@ export class OpenAttempts<H extends Held> {
     const counts = (each: Attempt<H>): boolean =>
       !each.isHeld &&
       (since === Infinity || each.hold !== undefined || (open?.ended.get(each) ?? 0) >= since);
-    return { held, ended: candidates.find(counts) ?? own.find((each) => !each.isHeld) };
+    const mayBeLate = [...(open?.ended.keys() ?? [])].some((each) => each.isWrittenOff && each.isOpen);
+    return { held, mayBeLate, ended: candidates.find(counts) ?? own.find((each) => !each.isHeld) };
   }
 
   #end(open: Open<H>, attempt: Attempt<H>, mayUnlock: boolean): void {
@@ -178,6 +181,10 @@ export class OpenAttempts<H extends Held> {
     this.#lost.delete(attempt);
     if (open.active.size + open.ended.size === 0) this.#byKey.delete(keyOf(attempt.lock));
   }
+}
+
+function candidatesIn<H extends Held>(open: Open<H> | undefined): Attempt<H>[] {
+  return open ? [...open.active.keys(), ...[...open.ended.keys()].filter((each) => !each.isWrittenOff)] : [];
 }
 
 function keyOf({ targets }: LockIdentity): string {

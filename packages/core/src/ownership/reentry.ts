@@ -30,7 +30,7 @@ export function decide<H extends Held>(kind: Kind, manual: boolean, has: Holding
   const inTurn = (parent: H, among = parent): Decision<H> =>
     kind.shared ? { action: 'nest', parent } : { action: 'nest-in-turn', parent, among };
 
-  // The user vouches that an owner's lock() calls are one sequence, so they take no turns.
+  // The user promises that an owner's lock() calls are one sequence, so they take no turns.
   const owned = manual ? (has.scoped.findLast(inMode) ?? has.manual.findLast(inMode)) : undefined;
   if (owned) return { action: 'nest', parent: owned };
 

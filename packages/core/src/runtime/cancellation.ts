@@ -20,3 +20,20 @@ export function unwatchSignal(signal: AbortSignal, waiter: Cancellable): void {
   const waiters = watched.get(signal);
   if (waiters?.delete(waiter) && waiters.size === 0) signal.removeEventListener('abort', onAbort);
 }
+
+/** A controller that also aborts when `outer` does, until it is unlinked. It throws if `outer` has aborted already. */
+export class LinkedController extends AbortController implements Cancellable {
+  constructor(private readonly outer: AbortSignal | undefined) {
+    super();
+    outer?.throwIfAborted();
+    if (outer) watchSignal(outer, this);
+  }
+
+  cancel(reason: unknown): void {
+    this.abort(reason);
+  }
+
+  unlink(): void {
+    if (this.outer) unwatchSignal(this.outer, this);
+  }
+}

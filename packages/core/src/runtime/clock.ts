@@ -32,6 +32,11 @@ export class Clock {
     return (this.#latest = monotonic + this.#missed);
   }
 
+  /** A time of this clock, in milliseconds since the epoch. */
+  toWall(time: number): number {
+    return Math.round(this.#runtime.wallNow() - (this.now() - time));
+  }
+
   /** What `now()` last returned. For code that runs just after a reading, and to which an earlier time is harmless. */
   recently(): number {
     return this.#latest;

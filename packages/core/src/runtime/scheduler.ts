@@ -14,9 +14,6 @@ export interface Timer {
 
   /** Called once it is due and no longer set. Must not throw. */
   fire(time: number): void;
-
-  /** The client is closing, and lets no caller go on waiting. */
-  interrupt?(): void;
 }
 
 class Callback implements Timer {
@@ -25,7 +22,7 @@ class Callback implements Timer {
   constructor(readonly fire: () => void) {}
 }
 
-/** Runs all of a client's timers on one of the runtime's: every renewal, expiry, deadline and poll: a binary heap whose entries know their place. */
+/** Runs all of a client's renewals, expiries, deadlines and polls on one runtime timer, from a binary heap. */
 export class Scheduler {
   /** After a pause of this process, replies may be waiting unread: no silence counts before this time. */
   listenUntil = 0;
@@ -64,10 +61,6 @@ export class Scheduler {
     const timer = new Callback(fire);
     this.set(timer, this.clock.now() + delayMs);
     return timer;
-  }
-
-  timers(): Timer[] {
-    return [...this.heap];
   }
 
   /** Normally the user's connection keeps the process alive. A caller who awaits a missing one needs the timer to. */

@@ -14,6 +14,10 @@ export class Backlog {
     else this.#batches.push([operation]);
   }
 
+  toArray(): Operation[] {
+    return this.#batches.flat();
+  }
+
   take(): Operation[] {
     return this.#batches.shift() ?? [];
   }

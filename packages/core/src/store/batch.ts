@@ -1,5 +1,5 @@
 import type { Target } from '../kinds.js';
-import type { Claim } from './claim.js';
+import type { LeaseRequest } from './request.js';
 import type { Done } from './store.js';
 
 /** Small enough that Redis works on one batch while Node prepares the next. */
@@ -20,30 +20,43 @@ export const FOLLOW_UP = 16;
 export const URGENT = 32;
 /** It takes a lock, which it must not do if it arrives after its client has stopped waiting for it. */
 export const TIMELY = 64;
+/** Redis tells a second copy of it from a new operation only for a while, so no copy may linger on a stuck connection. */
+export const SINGLE_COPY = 128;
 
-/** One operation of the script. */
+/** One operation of the script. Once it has been added, only its slot queue writes it. */
 export interface Operation {
   readonly target: Target;
-  readonly request: string;
+  /** The verb and its named fields. */
+  readonly command: string;
   readonly id: string;
   readonly reserve: number;
   readonly needs: number;
   readonly retryUntil: number;
-  readonly done: Done;
-  /** Set on an attempt. */
-  readonly claim: Claim | undefined;
+  /** Undefined once the caller has been told of a timeout. */
+  done: Done | undefined;
+  /** When its batch was closed. */
+  since: number;
+  /** Where it may create a lease: for whom, and under which id. */
+  readonly request: LeaseRequest | undefined;
+  readonly leaseId: string;
 }
 
 export interface Batch {
   operations: Operation[];
   /** Which of the client's receipts it writes. A batch keeps the number while it is retried. */
   readonly receipt: number;
-  /** It goes without the receipt, whose key would stop it while a slot migrates. */
-  readonly bare: boolean;
+  /** It has only its lock's key, because any other would stop it while a slot migrates. */
+  readonly lockKeyOnly: boolean;
+  /** It has room apart from the others, which attempts that are stuck cannot use up. */
+  readonly urgent: boolean;
   failures: number;
+  sentAt: number;
+  /** Set while it awaits its reply on the user's connection. Sends it over another one as well. */
+  bypass: (() => void) | undefined;
 }
 
-export interface Envelope {
+/** Where the batches of one slot queue go, and their keys beside the locks. */
+export interface Destination {
   readonly prefix: string;
   readonly ledgerKey: string;
   readonly receiptKey: string;
@@ -54,29 +67,29 @@ export interface Envelope {
   readonly slotted: boolean;
 }
 
-/** Lays a batch out as main.lua reads it. `awaited` numbers the batches on the wire, of which this is the last.
+/** Lays a batch out as dispatch.lua reads it. `awaited` numbers the batches on the wire, of which this is the last.
  * With `note`, a batch that has a release in it stores those numbers. */
 export function encode(
   batch: Batch,
-  envelope: Envelope,
+  destination: Destination,
   describe: boolean,
-  awaited: ReadonlySet<number>,
+  awaited: Iterable<number>,
   note: boolean,
 ): { keys: string[]; args: string[]; needs: number; noted: boolean } {
-  const { quorum } = envelope;
+  const { quorum } = destination;
   const keys: string[] = [];
-  const args = [envelope.prefix, ''];
+  const args = [destination.prefix, ''];
   // The ledger also remembers that a Sentinel primary had replicas.
-  let needs = quorum || (describe && envelope.sentinel) ? LEDGER : 0;
-  let request = '';
+  let needs = quorum || (describe && destination.sentinel) ? LEDGER : 0;
+  let command = '';
   let counter = 0;
   let run = 0;
   for (const operation of batch.operations) {
     keys.push(operation.target.key);
     if (operation.needs & COUNTER) keys.push(operation.target.counterKey as string);
-    if (operation.request !== request) {
-      request = operation.request;
-      counter = args.push(request, '') - 1;
+    if (operation.command !== command) {
+      command = operation.command;
+      counter = args.push(command, '') - 1;
       run = 0;
     }
     args[counter] = COUNTS[++run] as string;
@@ -85,18 +98,18 @@ export function encode(
     needs |= operation.needs;
   }
   let header = quorum ? ',"quorum":true' : describe ? ',"describe":true' : '';
-  if (describe && envelope.sentinel) header += ',"sentinel":true';
+  if (describe && destination.sentinel) header += ',"sentinel":true';
   if (needs & LEDGER) {
-    keys.push(envelope.ledgerKey);
+    keys.push(destination.ledgerKey);
     header += ',"ledger":true';
   }
-  if (needs & RECEIPT && !batch.bare) {
-    keys.push(envelope.receiptKey + String(batch.receipt));
+  if (needs & RECEIPT && !batch.lockKeyOnly) {
+    keys.push(destination.receiptKey + String(batch.receipt));
     header += ',"receipt":true';
   }
-  const noted = note && (needs & RECEIPT) !== 0 && !batch.bare;
-  if (noted || (needs & TIMELY && !batch.bare)) {
-    keys.push(envelope.awaitedKey);
+  const noted = note && (needs & RECEIPT) !== 0 && !batch.lockKeyOnly;
+  if (noted || (needs & TIMELY && !batch.lockKeyOnly)) {
+    keys.push(destination.awaitedKey);
     header += noted ? ',"note":true,"awaited":"' : ',"awaited":"';
     for (const number of awaited) header += ` ${number}`;
     header += '"';

@@ -1,5 +1,6 @@
 import type { RedisAdapter } from '../adapter.js';
 import { warn } from '../errors.js';
+import { failed, type Failed, isRefusal } from './replies.js';
 
 const RECHECK_MS = 1000;
 /** Longer than Sentinel takes from promoting one replica to moving the others. */
@@ -10,10 +11,10 @@ export interface ReplicaOptions {
   readonly replicaTimeoutMs: number;
 }
 
-/** What is known of one shard's replicas. */
+/** What is known of one slot queue's replicas. Only `Replication` writes it. */
 export interface ReplicaState {
   required: number;
-  /** Once true, the shard is only ever reached through the confirmer, which keeps its calls in order. */
+  /** Once true, the server is only ever reached through the confirmer, which keeps its calls in order. */
   confirming: boolean;
   checkedAt: number;
   /** Since when too few replicas have been there. */
@@ -66,8 +67,39 @@ export class Replication {
     state.checkedAt = time;
   }
 
+  /** After a failure, the next batch may reach another server. */
+  forget(state: ReplicaState): void {
+    state.checkedAt = -Infinity;
+  }
+
+  /** Why the writes of a batch are unconfirmed, if they are. `acknowledged` is WAIT's answer, where it `waited`. */
+  judge(
+    state: ReplicaState,
+    acknowledged: number | Error,
+    required: number,
+    waited: boolean,
+    time: number,
+  ): Failed | undefined {
+    if (typeof acknowledged !== 'number') {
+      if (!isRefusal(acknowledged)) return failed(acknowledged);
+      return this.tolerateRefusal(state, acknowledged) ? undefined : failed(acknowledged, true);
+    }
+    if (acknowledged >= required) {
+      state.shortSince = Infinity;
+      return undefined;
+    }
+    if (waited) {
+      state.shortSince = Math.min(state.shortSince, time);
+      this.forget(state);
+    }
+    const advice = 'bring a replica back, or set the "replicas" option';
+    return failed(
+      new Error(`${acknowledged} of ${required} required replicas confirmed the write; ${advice}`),
+    );
+  }
+
   /** Returns whether to carry on without WAIT, which is so unless the user named a number of replicas. */
-  tolerateRefusal(state: ReplicaState, refusal: Error): boolean {
+  private tolerateRefusal(state: ReplicaState, refusal: Error): boolean {
     if (this.options.replicas !== 'auto') return false;
     this.automatic = false;
     state.required = 0;

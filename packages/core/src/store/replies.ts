@@ -1,6 +1,6 @@
 import type { HolderInfo, LockKind } from '../api.js';
 import type { Kind } from '../kinds.js';
-import { ownerOfSimpleId } from './claim.js';
+import { ownerOfSimpleId } from './request.js';
 
 export interface Granted {
   readonly type: 'granted';
@@ -15,7 +15,7 @@ export interface Busy {
   readonly type: 'busy';
   /** When the lock may come free with no message. */
   readonly retryMs: number;
-  /** The claim was not in the queue before. */
+  /** The request was not in the queue before. */
   readonly joined: boolean;
   /** An undecoded entry, or a latch's round. */
   readonly holder: string;
@@ -40,6 +40,8 @@ export interface State {
   readonly waiters: Entry[];
   readonly waiterCount: number;
   readonly latchCount: number;
+  /** Where the next page begins, if there is one. */
+  readonly cursor?: string | undefined;
   /** Holds that only a minority of a quorum knows. */
   readonly strays?: Entry[];
 }
@@ -60,6 +62,11 @@ export const GONE: Reply = { type: 'gone' };
 const PASSING =
   /\b(LOADING|BUSY|READONLY|MASTERDOWN|NOREPLICAS|CLUSTERDOWN|TRYAGAIN)\b|max number of clients|non local key|cluster is down/;
 const REFUSAL = /^(ERR|NOAUTH|WRONGPASS|NOPERM|DENIED|OOM|MISCONF|CROSSSLOT|WRONGTYPE)\b/;
+
+/** Whether a command failed because its slot is moving to another node. */
+export function isMigrating(error: Error): boolean {
+  return /TRYAGAIN|Too many Cluster redirections/.test(error.message);
+}
 
 /** Whether the server itself turned a whole command down, for a reason that will last. */
 export function isRefusal(error: Error): boolean {
@@ -89,7 +96,7 @@ function toEntry([id, token, since, remaining, count, info]: RawEntry, asked: Ki
   return {
     id,
     kind: kind ?? asked.name,
-    owner: owner ?? (asked.module === 'simple' ? ownerOfSimpleId(id) : id.replace(/~$/, '')),
+    owner: owner ?? (asked.stores === 'id' ? ownerOfSimpleId(id) : id.replace(/~$/, '')),
     host,
     pid,
     label: label === '' ? undefined : label,
@@ -160,15 +167,39 @@ export function decode(line: string, kind: Kind, reserve: number): Reply {
 
 function decodeState(json: string, kind: Kind): Reply {
   try {
-    const [holders, waiters, waiterCount, latchCount] = JSON.parse(json) as [
+    const [holders, waiters, waiterCount, latchCount, cursor] = JSON.parse(json) as [
       RawEntry[],
       RawEntry[],
       number,
       number,
+      string?,
     ];
     const entries = (raw: RawEntry[]): Entry[] => raw.map((entry) => toEntry(entry, kind));
-    return { type: 'state', holders: entries(holders), waiters: entries(waiters), waiterCount, latchCount };
+    return {
+      type: 'state',
+      holders: entries(holders),
+      waiters: entries(waiters),
+      waiterCount,
+      latchCount,
+      cursor,
+    };
   } catch {
     return { type: 'conflict', user: 'data' };
   }
+}
+
+/** Joins the pages of one lock's state, in which entries may repeat. `first` is the last reply to the empty cursor. */
+export function joinPages(first: State, later: State[]): State {
+  if (later.length === 0) return first;
+  const distinct = (side: 'holders' | 'waiters'): Entry[] => [
+    ...new Map([first, ...later].flatMap((page) => page[side]).map((entry) => [entry.id, entry])).values(),
+  ];
+  const holders = distinct('holders').sort((one, other) => (one.since ?? 0) - (other.since ?? 0));
+  const waiters = distinct('waiters');
+  return {
+    ...first,
+    holders,
+    waiters,
+    waiterCount: first.waiterCount + waiters.length - first.waiters.length,
+  };
 }

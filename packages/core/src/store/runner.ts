@@ -55,6 +55,26 @@ export class Runner {
     this.sentSource = true;
   }
 
+  /** Runs the script beside the user's connection, which is stuck. No failure here is final, since that may recover. */
+  bypass(
+    keys: string[],
+    args: string[],
+    timeoutMs: number,
+    done: (result: Confirmation | Error) => void,
+  ): void {
+    this.run(keys, args, { replicas: 0, timeoutMs }, (result) => {
+      if (!(result instanceof Error)) done(result);
+      // Nothing is retried after closing, so a release gets its last chance on the user's connection.
+      else if (this.closed) this.run(keys, args, undefined, done);
+      else
+        done(
+          new Error(`no answer from ${this.#adapter.address}, nor on a new connection: ${result.message}`, {
+            cause: result,
+          }),
+        );
+    });
+  }
+
   close(): void {
     this.closed = true;
     this.#confirmer?.close();

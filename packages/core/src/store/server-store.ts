@@ -1,15 +1,26 @@
 import type { RedisAdapter } from '../adapter.js';
 import type { Target } from '../kinds.js';
-import { CONFIRM, COUNTER, FOLLOW_UP, LEDGER, RECEIPT, TIMELY, URGENT } from './batch.js';
+import {
+  CONFIRM,
+  COUNTER,
+  FOLLOW_UP,
+  LEDGER,
+  type Operation,
+  RECEIPT,
+  SINGLE_COPY,
+  TIMELY,
+  URGENT,
+} from './batch.js';
 import { Batcher, type ServerOptions, type StoreContext } from './batcher.js';
-import type { Claim } from './claim.js';
-import type { Shard } from './shard.js';
-import type { Done, Release, Store } from './store.js';
+import { joinPages, OK, type State } from './replies.js';
+import { type LeaseRef, type LeaseRequest, NO_RELEASE, type Release } from './request.js';
+import type { SlotQueue } from './slot-queue.js';
+import { type Done, ignore, type Store } from './store.js';
 
 type Fields = Record<string, string | number | boolean | undefined>;
 
 /**
- * Words a request as main.lua reads it. Numbers go as strings, which Lua hands to Redis without printing them.
+ * Words a command as dispatch.lua reads it. Numbers go as strings, which Lua hands to Redis without printing them.
  * `text` is one more field, as `name=value`. It is not escaped, so anything from a user belongs there.
  */
 function word(verb: string, fields: Fields = {}, text?: string): string {
@@ -23,211 +34,267 @@ function word(verb: string, fields: Fields = {}, text?: string): string {
 
 const PLAIN_RELEASE = word('lock.release');
 
-/** Locks on one deployment: a server, a Sentinel set or a Cluster. The wording of each request lives here alone. */
+/** What a quorum adds to an attempt: the token that it proposes, and the request's place in every node's queue. */
+export interface Proposal {
+  readonly token: number;
+  readonly rank: number;
+}
+
+/** Locks on one deployment: a server, a Sentinel set or a Cluster. The wording of each command lives here alone. */
 export class ServerStore implements Store {
-  readonly address: string;
-  readonly keyPrefix: string;
   readonly #adapter: RedisAdapter;
-  private readonly batcher: Batcher;
+  readonly #batcher: Batcher;
   /** Numbers the forced releases, because other libraries' holders come back under the same id. */
-  private forces = 0;
-  private lastRenew = { module: '', leaseMs: 0, request: '' };
-  private lastAcquire = {
-    info: '',
-    leaseMs: 0,
-    reserve: 0,
-    intent: '',
-    mayHold: false,
-    fenced: false,
-    ballot: '',
-    request: '',
-  };
+  #forces = 0;
+  // Most commands repeat the one before, and the same string is quicker to compare than an equal one.
+  #lastRenew = { module: '', leaseMs: 0, command: '' };
+  #lastAcquire: { request: LeaseRequest; reserve: number; proposal?: Proposal; command: string } | undefined;
 
-  constructor(adapter: RedisAdapter, context: StoreContext, options: ServerOptions) {
+  constructor(
+    adapter: RedisAdapter,
+    private readonly context: StoreContext,
+    options: ServerOptions,
+  ) {
     this.#adapter = adapter;
-    this.address = adapter.address;
-    this.keyPrefix = adapter.keyPrefix;
-    this.batcher = new Batcher(adapter, context, options);
+    this.#batcher = new Batcher(adapter, context, options, (operation) => this.#undo(operation));
   }
 
-  acquire(claim: Claim, reserve: number, done: Done, ballot = ''): void {
-    const { target, id } = claim;
-    const { module } = target.kind;
-    const counted = target.counterKey !== undefined;
-    const request = this.wordAcquire(claim, reserve, ballot, counted);
-    const needs =
-      module === 'latch' ? 0 : CONFIRM | TIMELY | (counted ? COUNTER : module === 'simple' ? 0 : LEDGER);
-    this.batcher.add({ target, request, id, reserve, needs, retryUntil: 0, done, claim });
+  get address(): string {
+    return this.#adapter.address;
   }
 
-  renew({ target, id }: Claim, leaseMs: number, retryUntil: number, done: Done): void {
-    const { module } = target.kind;
-    if (module !== this.lastRenew.module || leaseMs !== this.lastRenew.leaseMs) {
-      // PEXPIRE 0 would delete a key in its last millisecond.
-      this.lastRenew = { module, leaseMs, request: word(`${module}.renew`, { leaseMs: leaseMs || 1 }) };
-    }
-    this.send(target, this.lastRenew.request, id, leaseMs > 0 ? CONFIRM | URGENT : 0, retryUntil, done);
+  get keyPrefix(): string {
+    return this.#adapter.keyPrefix;
   }
 
-  stamp({ target, id, info }: Claim, token: number, reserve: number, done: Done): void {
-    const request = word('lock.reassign', { token, reserve }, `info=${info}`);
-    this.send(target, request, id, LEDGER, 0, done);
-  }
-
-  move(
-    from: Pick<Claim, 'id'>,
-    { target, id, leaseMs, info }: Claim,
-    token: number,
-    retryUntil: number,
-    done: Done,
-  ): void {
-    this.send(
+  acquire(request: LeaseRequest, reserve: number, done: Done, proposal?: Proposal): void {
+    const { target, id } = request;
+    const { stores } = target.kind;
+    const tokenSource = target.counterKey !== undefined ? COUNTER : stores === 'info' ? LEDGER : 0;
+    const needs = stores === 'nothing' ? 0 : CONFIRM | TIMELY | tokenSource;
+    const command = this.#wordAcquire(request, reserve, proposal);
+    this.#batcher.add({
       target,
-      word(`${target.kind.module}.move`, { leaseMs, token }, `info=${info}`),
-      `${id} ${from.id}`,
-      CONFIRM,
-      retryUntil,
+      command,
+      id,
+      reserve,
+      needs,
+      retryUntil: 0,
+      done,
+      since: 0,
+      request,
+      leaseId: id,
+    });
+  }
+
+  renew({ target, id }: LeaseRequest, leaseMs: number, retries: boolean, done: Done): void {
+    const { module } = target.kind;
+    if (module !== this.#lastRenew.module || leaseMs !== this.#lastRenew.leaseMs) {
+      // PEXPIRE 0 would delete a key in its last millisecond.
+      this.#lastRenew = { module, leaseMs, command: word(`${module}.renew`, { leaseMs: leaseMs || 1 }) };
+    }
+    this.#send(
+      target,
+      this.#lastRenew.command,
+      id,
+      leaseMs > 0 ? CONFIRM | URGENT : 0,
+      done,
+      retries ? undefined : 0,
+    );
+  }
+
+  reassign({ target, id }: LeaseRef, info: string, token: number, reserve: number, done: Done): void {
+    this.#send(target, word('lock.reassign', { token, reserve }, `info=${info}`), id, LEDGER, done, 0);
+  }
+
+  move(from: LeaseRef, request: LeaseRequest, token: number, done: Done): void {
+    const { target, id, leaseMs, info } = request;
+    from.released = NO_RELEASE;
+    const command = word(`${target.kind.module}.move`, { leaseMs, token }, `info=${info}`);
+    this.#send(target, command, `${id} ${from.id}`, CONFIRM, done, undefined, request);
+  }
+
+  release(lease: LeaseRef, release: Release, done: Done): void {
+    const { target, id } = lease;
+    const { keepMs, retryUntil, forced } = (lease.released = release);
+    const { channel, kind } = target;
+    if (kind.stores === 'nothing') return this.context.scheduler.runtime.nextTick(() => done(OK));
+    const { topology } = this.#adapter;
+    // A replaced primary accepts a release, and the new one would keep the lock until its lease ends.
+    const needs = RECEIPT | URGENT | (topology === 'sentinel' ? FOLLOW_UP : 0) | (forced ? SINGLE_COPY : 0);
+    const command =
+      keepMs === 0 && !forced && kind.module === 'lock'
+        ? PLAIN_RELEASE
+        : word(
+            `${kind.module}.release`,
+            {
+              keepMs: keepMs || undefined,
+              force: forced && ++this.#forces,
+              sharded: channel !== undefined && topology === 'cluster',
+            },
+            channel && `channel=${channel}`,
+          );
+    this.#send(target, command, id, needs, done, retryUntil);
+  }
+
+  status(target: Target, done: Done): void {
+    const { module, family, name } = target.kind;
+    this.#send(target, word(`${module}.status`, { side: family === 'read-write' && name }), '', 0, done);
+  }
+
+  /** Page by page, so that a lock with many holders does not block Redis. */
+  inspect(target: Target, done: Done): void {
+    const command = word(`${target.kind.module}.inspect`, { paged: true });
+    let pages: State[] = [];
+    const read = (cursor: string): void =>
+      this.#send(target, command, cursor, 0, (reply) => {
+        if (reply.type !== 'state') return done(reply);
+        if (cursor === '') pages = [];
+        pages.push(reply);
+        if (reply.cursor === undefined) done(joinPages(pages[0] as State, pages.slice(1)));
+        else read(reply.cursor);
+      });
+    read('');
+  }
+
+  setLatch(target: Target, count: number, ttlMs: number, done: Done): void {
+    this.#send(
+      target,
+      word('latch.set', { count, ttlMs }),
+      this.context.identity.nextId(),
+      CONFIRM | SINGLE_COPY,
       done,
     );
   }
 
-  release(
-    { target, id }: Pick<Claim, 'target' | 'id'>,
-    { keepMs, retryUntil, forced }: Release,
-    done: Done,
-  ): void {
-    const { channel } = target;
-    // A replaced primary accepts a release, and the new one would keep the lock until its lease ends.
-    const needs = this.#adapter.topology === 'sentinel' ? RECEIPT | URGENT | FOLLOW_UP : RECEIPT | URGENT;
-    const usual = keepMs === 0 && !forced && target.kind.module === 'lock';
-    const request = usual
-      ? PLAIN_RELEASE
-      : word(
-          `${target.kind.module}.release`,
-          {
-            keepMs: keepMs || undefined,
-            force: forced && ++this.forces,
-            sharded: channel !== undefined && this.#adapter.topology === 'cluster',
-          },
-          channel && `channel=${channel}`,
-        );
-    this.send(target, request, id, needs, retryUntil, done);
+  countDown(target: Target, done: Done): void {
+    this.#send(
+      target,
+      word('latch.down'),
+      `${this.context.identity.nextId()} ${target.name}`,
+      CONFIRM | SINGLE_COPY,
+      done,
+    );
   }
 
-  /**
-   * Replies `ok` with the longest remaining lease in ms: -1 if it has no end, -2 if nobody holds the lock.
-   * `side` counts only the readers, or the writer, of a read-write lock.
-   */
-  status(target: Target, side: 'read' | 'write' | undefined, retryUntil: number, done: Done): void {
-    this.send(target, word(`${target.kind.module}.status`, { side }), '', 0, retryUntil, done);
-  }
-
-  inspect(target: Target, retryUntil: number, done: Done): void {
-    this.send(target, word(`${target.kind.module}.inspect`), '', 0, retryUntil, done);
-  }
-
-  setLatch(target: Target, id: string, count: number, ttlMs: number, retryUntil: number, done: Done): void {
-    this.send(target, word('latch.set', { count, ttlMs }), id, CONFIRM, retryUntil, done);
-  }
-
-  countDown(target: Target, id: string, retryUntil: number, done: Done): void {
-    this.send(target, word('latch.down'), `${id} ${target.name}`, CONFIRM, retryUntil, done);
-  }
-
-  latchCount(target: Target, retryUntil: number, done: Done): void {
-    this.send(target, word('latch.count'), '', 0, retryUntil, done);
+  latchCount(target: Target, done: Done): void {
+    this.#send(target, word('latch.count'), '', 0, done);
   }
 
   /** Replies `busy` with the round that is counting, or `ok`. */
-  latchRound(target: Target, retryUntil: number, done: Done): void {
-    this.send(target, word('latch.acquire'), '', 0, retryUntil, done);
+  latchRound(target: Target, done: Done): void {
+    this.#send(target, word('latch.acquire'), '', 0, done);
   }
 
-  deleteLatch(target: Target, round: string, retryUntil: number, done: Done): void {
-    const request = word('latch.delete', {}, `channel=${target.channel ?? ''}`);
-    this.send(target, request, round, RECEIPT, retryUntil, done);
+  deleteLatch(target: Target, round: string, done: Done): void {
+    this.#send(target, word('latch.delete', {}, `channel=${target.channel ?? ''}`), round, RECEIPT, done);
   }
 
-  /** Gives a quorum's vote back, and keeps the claim's place in the queue. */
-  yield({ target, id }: Claim, token: number, ballot: string, done: Done): void {
-    this.send(target, word('lock.yield', { token, rank: ballot.split('/')[1] }), id, 0, 0, done);
+  /** Gives a quorum's vote back, and keeps the request's place in the queue. */
+  yield({ target, id }: LeaseRef, token: number, rank: number): void {
+    this.#send(target, word('lock.yield', { token, rank }), id, 0, ignore, 0);
   }
 
   /** Makes a quorum's node report its status. */
-  ping(ledger: Target, id: string, done: Done): void {
-    this.send(ledger, word('server.ping'), id, 0, 0, done);
+  ping(ledger: Target, done: Done): void {
+    this.#send(ledger, word('server.ping'), this.context.identity.nextId(), 0, done, 0);
   }
 
-  vouch(ledger: Target, identity: string, afterMs: number, token: number, done: Done): void {
-    this.send(ledger, word('server.trust', { afterMs, token }, `identity=${identity}`), '', 0, 0, done);
+  /** Ends the quarantine of a quorum's node after `afterMs`. */
+  trust(ledger: Target, identity: string, afterMs: number, token: number): void {
+    this.#send(ledger, word('server.trust', { afterMs, token }, `identity=${identity}`), '', 0, ignore, 0);
   }
 
   scan(glob: string): AsyncIterable<string[]> {
     return this.#adapter.scan(glob);
   }
 
-  shardOf(target: Target): Shard {
-    return this.batcher.shardOf(target);
+  queueOf(target: Target): SlotQueue {
+    return this.#batcher.queueOf(target);
   }
 
   heardAt(target: Target): number {
-    const { lastError, heardAt } = this.shardOf(target);
+    const { lastError, heardAt } = this.queueOf(target);
     return lastError ? -Infinity : heardAt;
   }
 
   silence(target: Target): Error {
-    return this.shardOf(target).lastError ?? new Error(`no answer from ${this.address}`);
+    return this.queueOf(target).silence;
   }
 
   close(): void {
-    this.batcher.close();
+    this.#batcher.close();
   }
 
-  /** Most calls repeat the one before, and the same string is quicker to compare than an equal one. */
-  private wordAcquire(
-    { target, leaseMs, info, intent, mayHold }: Claim,
-    reserve: number,
-    ballot: string,
-    fenced: boolean,
-  ): string {
-    const last = this.lastAcquire;
+  /** An attempt that ran after its release has left a lease or a waiter that nobody else would remove. */
+  #undo({ target, request, leaseId: id }: Operation): void {
+    const release = request && (request.id === id ? request.released : NO_RELEASE);
+    if (!release) return;
+    const { scheduler, timeoutMs } = this.context;
+    const undo = (): void =>
+      this.release(
+        { target, id },
+        { ...release, retryUntil: scheduler.clock.now() + request.leaseMs },
+        ignore,
+      );
+    // If it overtook a holder's own release, that one would report a loss.
+    if (this.#batcher.isClosed()) undo();
+    else scheduler.after(timeoutMs, undo);
+  }
+
+  #wordAcquire(request: LeaseRequest, reserve: number, proposal: Proposal | undefined): string {
+    const { target, leaseMs, info, intent, mayHold } = request;
+    const last = this.#lastAcquire;
+    const fenced = target.counterKey !== undefined;
     if (
-      info !== last.info ||
-      leaseMs !== last.leaseMs ||
-      reserve !== last.reserve ||
-      intent !== last.intent ||
-      mayHold !== last.mayHold ||
-      fenced !== last.fenced ||
-      ballot !== last.ballot
-    ) {
-      const { module } = target.kind;
-      const [proposal, rank] = ballot === '' ? [] : ballot.split('/');
-      const fields = {
-        leaseMs,
-        intent,
-        reserve: reserve || undefined,
-        mayReenter: mayHold,
-        fenced,
-        proposal,
-        rank,
-      };
-      const request =
-        module === 'latch'
-          ? word('latch.acquire', {}, `round=${info}`)
-          : word(`${module}.acquire`, fields, `info=${info}`);
-      this.lastAcquire = { info, leaseMs, reserve, intent, mayHold, fenced, ballot, request };
-    }
-    return this.lastAcquire.request;
+      info === last?.request.info &&
+      leaseMs === last.request.leaseMs &&
+      intent === last.request.intent &&
+      mayHold === last.request.mayHold &&
+      fenced === (last.request.target.counterKey !== undefined) &&
+      reserve === last.reserve &&
+      proposal === last.proposal
+    )
+      return last.command;
+    const fields = {
+      leaseMs,
+      intent,
+      reserve: reserve || undefined,
+      mayReenter: mayHold,
+      fenced,
+      proposal: proposal?.token,
+      rank: proposal?.rank,
+    };
+    const { module } = target.kind;
+    const command =
+      module === 'latch'
+        ? word('latch.acquire', {}, `round=${info}`)
+        : word(`${module}.acquire`, fields, `info=${info}`);
+    this.#lastAcquire = { request: { ...request }, reserve, proposal, command };
+    return command;
   }
 
-  private send(
+  /** By default it is repeated after a passing failure until it times out. */
+  #send(
     target: Target,
-    request: string,
+    command: string,
     id: string,
     needs: number,
-    retryUntil: number,
     done: Done,
+    retryUntil = this.context.scheduler.clock.now() + this.context.timeoutMs,
+    request?: LeaseRequest,
   ): void {
-    this.batcher.add({ target, request, id, reserve: 0, needs, retryUntil, done, claim: undefined });
+    this.#batcher.add({
+      target,
+      command,
+      id,
+      reserve: 0,
+      needs,
+      retryUntil,
+      done,
+      since: 0,
+      request,
+      leaseId: request?.id ?? id,
+    });
   }
 }

@@ -1,32 +1,27 @@
 import type { Target } from '../kinds.js';
-import type { Claim } from './claim.js';
 import type { Reply } from './replies.js';
+import type { LeaseRef, LeaseRequest, Release } from './request.js';
 
-/** Called exactly once if Redis or its client ever answers, and never before the call that was given it returns. */
+/** Called exactly once, with a failure if Redis stays silent, and never before the call that was given it returns. */
 export type Done = (reply: Reply) => void;
 
-export interface Release {
-  /** How long the lock stays taken. */
-  readonly keepMs: number;
-  /** It is sent again after a passing failure until this time. */
-  readonly retryUntil: number;
-  /** Somebody else's hold is being removed. */
-  readonly forced?: true;
-}
+export const ignore: Done = () => undefined;
 
 /** Where locks live: one deployment, or a quorum of them. */
 export interface Store {
-  /** Asks for `reserve` more tokens beside its own, for callers to whom the lock may be passed locally. */
-  acquire(claim: Claim, reserve: number, done: Done): void;
-  /** Makes the lease last at least `leaseMs`. With 0 it only asks whether the hold stands. */
-  renew(claim: Claim, leaseMs: number, retryUntil: number, done: Done): void;
-  /** Stores the claim's present info, and `token`. */
-  stamp(claim: Claim, token: number, reserve: number, done: Done): void;
-  /** Gives the hold that `from` names to `claim`, with that claim's lease and `token`. */
-  move(from: Pick<Claim, 'id' | 'votes'>, claim: Claim, token: number, retryUntil: number, done: Done): void;
-  /** Ends a hold or a wait. */
-  release(claim: Pick<Claim, 'target' | 'id' | 'votes'>, release: Release, done: Done): void;
-  inspect(target: Target, retryUntil: number, done: Done): void;
+  /** Asks for `reserve` more tokens beside its own, for local hand-overs. */
+  acquire(request: LeaseRequest, reserve: number, done: Done): void;
+  /** Makes the lease last at least `leaseMs`. With 0 it only asks whether the lease stands. */
+  renew(request: LeaseRequest, leaseMs: number, retries: boolean, done: Done): void;
+  /** Stores a new holder's info and token for a lease, and sets `reserve` tokens after that one aside. */
+  reassign(request: LeaseRequest, info: string, token: number, reserve: number, done: Done): void;
+  /** Gives the lease that `from` names to `request`, with that request's length and `token`. */
+  move(from: LeaseRef, request: LeaseRequest, token: number, done: Done): void;
+  /** Ends a lease or a wait. */
+  release(lease: LeaseRef, release: Release, done: Done): void;
+  /** Replies `ok` with the longest lease that is left, in ms: -1 if it has no end, -2 if nobody holds the lock. */
+  status(target: Target, done: Done): void;
+  inspect(target: Target, done: Done): void;
   /** May repeat keys. */
   scan(glob: string): AsyncIterable<string[]>;
   /** When the server of `target` last answered anything, unless it has failed since. */

@@ -1,5 +1,5 @@
 import { SCRIPT_SOURCE } from '../../src/store/script.generated.js';
-import { Scheduler } from '../../src/runtime/scheduler.js';
+import { List } from '../../src/runtime/list.js';
 import { contract } from '../contract/kinds.js';
 import { queued, range } from '../kinds/queue.js';
 import { contention, failureOf, gate, scenario, sleep, times, waitFor } from '../support/index.js';
@@ -163,11 +163,12 @@ alone('an unlock by owner does not make the producer look at its other holds', a
     async () => ((await scope.command('PUBSUB', 'CHANNELS', `${scope.prefix}*`))[0] as []).length > 0,
   );
   const hold = await producer.getLock(scope.name, { owner: 'job' }).lock();
-  const scans = jest.spyOn(Scheduler.prototype, 'timers');
+  const scans = jest.spyOn(List.prototype, 'toArray');
   scope.defer(() => scans.mockRestore());
   await worker.getLock(scope.name, { owner: 'job' }).unlock();
   await waitFor(() => hold.signal.aborted, { timeoutMs: 8000 });
-  expect(scans).not.toHaveBeenCalled();
+  // The producer has two leases.
+  expect(scans.mock.results.filter(({ value }) => value.length > 1)).toEqual([]);
 });
 
 alone("a slow batch does not shorten a lone holder's lease when the first waiter comes", async (scope) => {

@@ -49,7 +49,7 @@ describe('the scheduler', () => {
         expect(timers.map((timer) => scheduler.dueOf(timer)).join()).toBe(
           timers.map((timer) => dues.get(timer) ?? Infinity).join(),
         );
-        expect(scheduler.timers().length).toBe(dues.size);
+        expect(timers.filter(({ position }) => position >= 0).length).toBe(dues.size);
       }
       for (const timer of timers) scheduler.clear(timer);
       scheduler.rest();

@@ -5,29 +5,32 @@ function ofType<T extends Reply['type']>(replies: Replies, type: T): Extract<Rep
   return replies.filter((reply): reply is Extract<Reply, { type: T }> => reply?.type === type);
 }
 
-/** A grant that a majority does not know by one token yet, and that must be stamped before it is used. */
-export interface Unstamped extends Granted {
-  readonly unstamped: true;
+/** A grant that a majority does not know by one token yet, and that must be reassigned to one before it is used. */
+export interface Unagreed extends Granted {
+  readonly unagreed: true;
 }
 
 export function decideAcquire(
-  { majority, veto }: Quorum,
+  { majority, blocking }: Quorum,
   replies: Replies,
   final: boolean,
-): Reply | Unstamped | undefined {
+): Reply | Unagreed | undefined {
   if (count(replies, 'granted') >= majority) return agreeOnToken(ofType(replies, 'granted'), majority);
   const busy = count(replies, 'busy');
-  if (busy < veto) {
+  if (busy < blocking) {
     const refusal = replies.find(
       (reply) =>
-        reply && reply.type !== 'granted' && reply.type !== 'failed' && count(replies, reply.type) >= veto,
+        reply &&
+        reply.type !== 'granted' &&
+        reply.type !== 'failed' &&
+        count(replies, reply.type) >= blocking,
     );
     if (refusal || !final || busy === 0) return refusal;
   }
   return mergeBusy(ofType(replies, 'busy'), majority);
 }
 
-function agreeOnToken(grants: Granted[], majority: number): Granted | Unstamped {
+function agreeOnToken(grants: Granted[], majority: number): Granted | Unagreed {
   const reentries = grants.filter((grant) => grant.ownersToken > 0);
   // A node that granted the first hold late can only have a higher token than the agreed one.
   if (reentries.length >= majority)
@@ -35,7 +38,7 @@ function agreeOnToken(grants: Granted[], majority: number): Granted | Unstamped 
   // Every earlier token is known to a majority, so the highest of any majority is above them all.
   const highest = grants.reduce((high, grant) => (grant.token > high.token ? grant : high));
   if (reentries.length === 0 && grants.every((grant) => grant.token === highest.token)) return highest;
-  return { ...highest, ownersToken: 0, unstamped: true };
+  return { ...highest, ownersToken: 0, unagreed: true };
 }
 
 function mergeBusy(all: Busy[], majority: number): Busy {
@@ -50,10 +53,20 @@ function mergeBusy(all: Busy[], majority: number): Busy {
   };
 }
 
-/** For a renewal, a stamp or a release. */
-export function decideHeld({ majority, veto }: Quorum, replies: Replies): Reply | undefined {
+/** For a renewal, a reassignment or a release. */
+export function decideHeld({ majority, blocking }: Quorum, replies: Replies): Reply | undefined {
   if (count(replies, 'ok') >= majority) return OK;
-  return count(replies, 'gone') + count(replies, 'conflict') >= veto ? GONE : undefined;
+  return count(replies, 'gone') + count(replies, 'conflict') >= blocking ? GONE : undefined;
+}
+
+/** The longest lease that a majority may know of. The nodes that did not answer may be part of that majority. */
+export function mergeStatus({ nodes, majority }: Quorum, replies: Replies): Reply | undefined {
+  const values = ofType(replies, 'ok').map(({ value }) => (value === -1 ? Infinity : value));
+  if (values.length < majority) return ofType(replies, 'conflict')[0];
+  const held = values.filter((value) => value >= 0).sort((first, second) => second - first);
+  if (held.length + nodes.length - values.length < majority) return { type: 'ok', value: -2 };
+  const value = held[Math.min(majority, held.length) - 1] ?? -2;
+  return { type: 'ok', value: value === Infinity ? -1 : value };
 }
 
 export function mergeStates({ nodes, majority }: Quorum, replies: Replies): Reply | undefined {

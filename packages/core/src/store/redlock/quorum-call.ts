@@ -8,7 +8,7 @@ export interface Quorum {
   readonly nodes: readonly QuorumNode[];
   readonly majority: number;
   /** This many refusals rule a majority out. */
-  readonly veto: number;
+  readonly blocking: number;
   readonly scheduler: Scheduler;
 }
 
@@ -48,7 +48,7 @@ export function askAll(
   call: QuorumCall,
   done: (outcome: Reply, replies: Replies) => void,
 ): void {
-  const { nodes, majority, veto, scheduler } = quorum;
+  const { nodes, majority, blocking, scheduler } = quorum;
   const replies = new Array<Reply | undefined>(nodes.length);
   let answers = 0;
   let failures = 0;
@@ -62,7 +62,7 @@ export function askAll(
   };
 
   const review = (): void => {
-    if (failures >= veto) return finish(undecided(quorum, replies));
+    if (failures >= blocking) return finish(undecided(quorum, replies));
     const outcome = call.decide(replies, false);
     if (outcome) return finish(outcome);
     if (answers + failures < majority) return;
@@ -99,5 +99,5 @@ function undecided(quorum: Quorum, replies: Replies): Reply {
     if (reply) return reply.type === 'failed' ? reply.error : undefined;
     return node.overdueAt <= quorum.scheduler.clock.now() ? node.store.silence(node.ledger) : undefined;
   });
-  return failed(error, refusals >= quorum.veto);
+  return failed(error, refusals >= quorum.blocking);
 }

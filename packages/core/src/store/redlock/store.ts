@@ -3,13 +3,14 @@ import type { Scheduler } from '../../runtime/scheduler.js';
 import { LockConfigError } from '../../errors.js';
 import type { Target } from '../../kinds.js';
 import type { StoreContext } from '../batcher.js';
-import type { Claim, Identity, Votes } from '../claim.js';
+import type { Identity, LeaseRef, LeaseRequest, Release, Votes } from '../request.js';
+import type { Proposal, ServerStore } from '../server-store.js';
 import { failed, GONE, OK, type Reply } from '../replies.js';
 import { toError } from '../runner.js';
-import type { Done, Release, Store } from '../store.js';
-import { askAll, count, noQuorum, type Quorum, type Replies } from './quorum-call.js';
+import { type Done, ignore, type Store } from '../store.js';
+import { askAll, count, noQuorum, type Quorum, type QuorumCall, type Replies } from './quorum-call.js';
 import { Quarantine } from './quarantine.js';
-import { decideAcquire, decideHeld, mergeStates } from './decide.js';
+import { decideAcquire, decideHeld, mergeStates, mergeStatus } from './decide.js';
 import { type NodeStatus, QuorumNode } from './node.js';
 
 /** A node this far behind the others is left out of new work until it catches up. */
@@ -18,59 +19,52 @@ const BEHIND = failed(new Error('too far behind to be asked'));
 const UNTRUSTED = failed(
   new Error('it started empty, and does not vote until the leases that it may have forgotten have ended'),
 );
-const ignore = (): void => undefined;
+const MAX_SPLITS = 6;
 
 /** Locks on a majority of independent servers. */
 export class RedlockStore implements Store, Quorum {
   readonly nodes: readonly QuorumNode[];
   readonly majority: number;
-  readonly veto: number;
+  readonly blocking: number;
   readonly scheduler: Scheduler;
   private readonly identity: Identity;
   private readonly quarantine: Quarantine;
   private highestToken = 0;
-  private proposal = 0;
+  /** For a request's first attempt, whose proposed token is also its rank. */
+  private proposal: Proposal = { token: 0, rank: 0 };
   private proposedAt = -1;
-  /** The ballot of a claim's first attempt, whose proposal is also its rank. */
-  private firstBallot = '';
   private duplicate: Reply | undefined;
 
-  constructor(adapters: readonly RedisAdapter[], context: StoreContext, watchdogMs: number) {
+  constructor(adapters: readonly RedisAdapter[], context: StoreContext) {
     this.nodes = adapters.map(
       (adapter, index) => new QuorumNode(adapter, index, context, (status) => this.notice(status)),
     );
     this.majority = Math.floor(adapters.length / 2) + 1;
-    this.veto = adapters.length - this.majority + 1;
+    this.blocking = adapters.length - this.majority + 1;
     this.scheduler = context.scheduler;
     this.identity = context.identity;
-    this.quarantine = new Quarantine(
-      this.nodes,
-      this.majority,
-      context.identity,
-      watchdogMs,
-      context.scheduler.clock,
-    );
+    this.quarantine = new Quarantine(this.nodes, this.majority, context.watchdogMs, context.scheduler.clock);
     // A fresh set can only be told from a damaged one while all of it answers, so that is not left until first use.
     this.quarantine.start();
   }
 
-  acquire(claim: Claim, reserve: number, done: Done): void {
-    const proposal = this.propose(reserve);
-    const votes = (claim.votes ??= { rank: proposal, asked: 0, released: false, freed: 0, token: 0 });
-    const ballot = votes.rank === proposal ? this.firstBallot : `${proposal}/${votes.rank}`;
-    const { target, id } = claim;
-    const queues = claim.intent === 'wait' && target.kind.module === 'lock';
+  acquire(request: LeaseRequest, reserve: number, done: Done): void {
+    const first = this.propose(reserve);
+    const votes = (request.votes ??= { rank: first.token, asked: 0, freed: 0, token: 0 });
+    const proposal = votes.rank === first.token ? first : { token: first.token, rank: votes.rank };
+    const { target, id } = request;
+    const queues = request.intent === 'wait' && target.kind.wake === 'queue';
     const given = new Array<Reply | undefined>(this.nodes.length);
     let undone = false;
 
     const undo = (node: QuorumNode, reply: Reply | undefined): void => {
-      if (queues && !votes.released) {
+      if (queues && !request.released) {
         if (reply?.type === 'granted')
-          node.store.yield(claim, reply.ownersToken || reply.token, ballot, ignore);
+          node.store.yield(request, reply.ownersToken || reply.token, votes.rank);
       } else if (votes.asked & node.bit && reply?.type !== 'busy') {
         node.store.release(
           { target, id },
-          { keepMs: 0, retryUntil: this.scheduler.clock.now() + claim.leaseMs },
+          { keepMs: 0, retryUntil: this.scheduler.clock.now() + request.leaseMs },
           ignore,
         );
       }
@@ -82,101 +76,93 @@ export class RedlockStore implements Store, Quorum {
         undone = true;
         for (const node of this.nodes) undo(node, given[node.index]);
         // The next attempt takes another id, so that a release which is still on its way cannot undo it.
-        if (!queues) claim.id = this.identity.claimId(target, claim.owner);
+        if (!queues) request.id = this.identity.leaseId(target, request.owner);
       }
       done(outcome);
     };
-
-    askAll(
-      this,
-      {
-        ask: (node, answer) => {
-          if (this.isBehind(node)) return BEHIND;
-          votes.asked |= node.bit;
-          const heard = (reply: Reply): void => {
-            given[node.index] = reply;
-            // A release that was answered first may have overtaken this grant.
-            if (reply.type === 'granted' && (undone || votes.freed & node.bit)) undo(node, reply);
-            answer(reply.type === 'granted' && !node.status?.trusted ? UNTRUSTED : reply);
-          };
-          node.store.acquire(claim, reserve, heard, ballot);
-          return undefined;
-        },
-        decide: (replies, final) => decideAcquire(this, replies, final),
-      },
-      (outcome) => {
-        if (this.duplicate) conclude(this.duplicate);
-        else if (outcome.type !== 'granted' || !('unstamped' in outcome)) conclude(outcome);
-        else {
-          this.stamp(claim, outcome.token, outcome.reserved, (reply) => {
-            conclude(
-              reply.type === 'ok' ? outcome : failed(new Error('no majority stored the fencing token')),
-            );
-          });
-        }
-      },
-    );
-  }
-
-  renew(claim: Claim, leaseMs: number, retryUntil: number, done: Done): void {
-    const votes = claim.votes as Votes;
-    let renewed = false;
-    // A hold takes back the nodes that lack it, or it would not survive their restarts one after another.
-    const heal = (node: QuorumNode, reply: Reply | undefined): void => {
-      if (!renewed || reply !== GONE || votes.released || leaseMs === 0) return;
+    const ask = (node: QuorumNode, answer: Done): Reply | undefined => {
+      if (this.isBehind(node)) return BEHIND;
       votes.asked |= node.bit;
-      const stamp = (healed: Reply): void => {
-        if (healed.type === 'granted' && votes.token > 0) node.store.stamp(claim, votes.token, 0, ignore);
+      const heard = (reply: Reply): void => {
+        given[node.index] = reply;
+        // A release that was answered first may have overtaken this grant.
+        if (reply.type === 'granted' && (undone || votes.freed & node.bit)) undo(node, reply);
+        answer(reply.type === 'granted' && !node.status?.trusted ? UNTRUSTED : reply);
       };
-      node.store.acquire({ ...claim, leaseMs, intent: 'heal' }, 0, stamp, `${votes.token}/${votes.rank}`);
+      return void node.store.acquire(request, reserve, heard, proposal);
     };
-    askAll(
-      this,
-      {
-        ask: (node, answer) =>
-          this.unlessBehind(node, () => node.store.renew(claim, leaseMs, retryUntil, answer)),
-        decide: (replies) => decideHeld(this, replies),
-        late: heal,
-      },
-      (outcome, replies) => {
-        renewed = outcome.type === 'ok';
-        for (const node of this.nodes) heal(node, replies[node.index]);
-        done(outcome);
-      },
-    );
+
+    askAll(this, { ask, decide: (replies, final) => decideAcquire(this, replies, final) }, (outcome) => {
+      if (this.duplicate) return conclude(this.duplicate);
+      if (outcome.type !== 'granted' || !('unagreed' in outcome)) return conclude(outcome);
+      this.reassign(request, request.info, outcome.token, outcome.reserved, (reply) => {
+        conclude(reply.type === 'ok' ? outcome : failed(new Error('no majority stored the fencing token')));
+      });
+    });
   }
 
-  stamp(claim: Claim, token: number, reserve: number, done: Done): void {
-    (claim.votes as Votes).token = token;
-    askAll(
-      this,
-      {
-        ask: (node, answer) => this.unlessBehind(node, () => node.store.stamp(claim, token, reserve, answer)),
-        decide: (replies) => decideHeld(this, replies),
-      },
-      done,
-    );
+  renew(request: LeaseRequest, leaseMs: number, retries: boolean, done: Done): void {
+    const votes = request.votes as Votes;
+    let renewed = false;
+    // A lease takes back the nodes that lack it, or it would not survive their restarts one after another.
+    const heal = (node: QuorumNode, reply: Reply | undefined): void => {
+      if (!renewed || reply !== GONE || request.released || leaseMs === 0) return;
+      votes.asked |= node.bit;
+      const info = votes.info ?? request.info;
+      const healed = (answer: Reply): void => {
+        // Its release may have overtaken it.
+        if (request.released) node.store.release(request, request.released, ignore);
+        else if (answer.type === 'granted' && votes.token > 0)
+          node.store.reassign(request, votes.info ?? info, votes.token, 0, ignore);
+      };
+      node.store.acquire({ ...request, info, leaseMs, intent: 'heal' }, 0, healed, {
+        token: votes.token,
+        rank: votes.rank,
+      });
+    };
+    const ask = this.unlessBehind((store, answer) => store.renew(request, leaseMs, retries, answer));
+    askAll(this, { ask, decide: (replies) => decideHeld(this, replies), late: heal }, (outcome, replies) => {
+      renewed = outcome.type === 'ok';
+      for (const node of this.nodes) heal(node, replies[node.index]);
+      done(outcome);
+    });
   }
 
-  move(from: Pick<Claim, 'id' | 'votes'>, claim: Claim, token: number, retryUntil: number, done: Done): void {
-    if (from.votes) from.votes.released = true;
-    const everyNode = this.nodes.reduce((bits, { bit }) => bits | bit, 0);
-    claim.votes = { rank: token, asked: everyNode, released: false, freed: 0, token };
-    const ask = (node: QuorumNode, answer: Done): undefined =>
-      void node.store.move(from, claim, token, retryUntil, answer);
+  reassign(request: LeaseRequest, info: string, token: number, reserve: number, done: Done): void {
+    Object.assign(request.votes as Votes, { token, info });
+    const ask = this.unlessBehind((store, answer) => store.reassign(request, info, token, reserve, answer));
     askAll(this, { ask, decide: (replies) => decideHeld(this, replies) }, done);
   }
 
-  release(claim: Pick<Claim, 'target' | 'id' | 'votes'>, release: Release, done: Done): void {
-    const { votes } = claim;
-    if (votes) votes.released = true;
+  /** Two that move one lease at once may each get a minority. They then move their parts back, and try again apart. */
+  move(from: LeaseRef, request: LeaseRequest, token: number, done: Done, splits = 0): void {
+    const { target, id } = request;
+    request.votes = { rank: token, asked: 2 ** this.nodes.length - 1, freed: 0, token };
+    const ask = (node: QuorumNode, answer: Done): undefined =>
+      void node.store.move(from, request, token, answer);
+    const decide = (replies: Replies, final: boolean): Reply | undefined =>
+      final || count(replies, 'ok') >= this.majority ? (decideHeld(this, replies) ?? GONE) : undefined;
+    askAll(this, { ask, decide }, (outcome, replies) => {
+      if (outcome !== GONE || count(replies, 'ok') === 0 || splits === MAX_SPLITS) return done(outcome);
+      for (const node of this.nodes)
+        node.store.move({ target, id }, { ...request, id: from.id }, token, ignore);
+      request.id = this.identity.leaseId(target, undefined);
+      const roundTripMs = Math.max(...this.nodes.map((node) => (node.isDown ? 0 : node.queue.roundTripMs)));
+      const delayMs = this.scheduler.runtime.random() * (1 + roundTripMs) * 2 ** (splits + 2);
+      this.scheduler.after(delayMs, () => this.move(from, request, token, done, splits + 1));
+    });
+  }
+
+  release(lease: LeaseRef, release: Release, done: Done): void {
+    const { votes } = lease;
+    lease.released = release;
     const decide = (replies: Replies, final: boolean): Reply | undefined => {
       if (release.forced) return final ? (count(replies, 'ok') > 0 ? OK : GONE) : undefined;
       return decideHeld(this, replies) ?? (final ? OK : undefined);
     };
     const ask = (node: QuorumNode, answer: Done): Reply | undefined => {
       if (votes && !(votes.asked & node.bit)) return GONE;
-      node.store.release(claim, release, (reply) => {
+      node.store.release(lease, release, (reply) => {
         if (votes) votes.freed |= node.bit;
         answer(reply);
       });
@@ -185,15 +171,14 @@ export class RedlockStore implements Store, Quorum {
     askAll(this, { ask, decide }, done);
   }
 
-  inspect(target: Target, retryUntil: number, done: Done): void {
-    askAll(
-      this,
-      {
-        ask: (node, answer) => this.unlessBehind(node, () => node.store.inspect(target, retryUntil, answer)),
-        decide: (replies, final) => (final ? mergeStates(this, replies) : undefined),
-      },
-      done,
-    );
+  status(target: Target, done: Done): void {
+    const ask = this.unlessBehind((store, answer) => store.status(target, answer));
+    askAll(this, { ask, decide: (replies, final) => (final ? mergeStatus(this, replies) : undefined) }, done);
+  }
+
+  inspect(target: Target, done: Done): void {
+    const ask = this.unlessBehind((store, answer) => store.inspect(target, answer));
+    askAll(this, { ask, decide: (replies, final) => (final ? mergeStates(this, replies) : undefined) }, done);
   }
 
   /** Every held lock is on a majority, so the keys of any majority include it. */
@@ -211,7 +196,7 @@ export class RedlockStore implements Store, Quorum {
       };
       for (const node of this.nodes) {
         scanOne(node).catch((error: unknown) => {
-          if (causes.set(node, toError(error)).size >= this.veto)
+          if (causes.set(node, toError(error)).size >= this.blocking)
             reject(noQuorum(this, (each) => causes.get(each)));
         });
       }
@@ -220,7 +205,7 @@ export class RedlockStore implements Store, Quorum {
   }
 
   heardAt(): number {
-    const times = this.nodes.map((node) => node.shard.heardAt).sort((first, second) => second - first);
+    const times = this.nodes.map((node) => node.queue.heardAt).sort((first, second) => second - first);
     return times[this.majority - 1] as number;
   }
 
@@ -236,30 +221,28 @@ export class RedlockStore implements Store, Quorum {
   }
 
   /** Where all nodes accept the proposal, the token is known to a majority with no second round. A batch shares one. */
-  private propose(reserve: number): number {
+  private propose(reserve: number): Proposal {
     let batches = 0;
-    for (const node of this.nodes) batches += node.shard.batches;
-    if (reserve > 0 || batches !== this.proposedAt || this.proposal !== this.highestToken) {
+    for (const node of this.nodes) batches += node.queue.batches;
+    if (reserve > 0 || batches !== this.proposedAt || this.proposal.token !== this.highestToken) {
       this.proposedAt = batches;
-      this.proposal = Math.max(this.highestToken + 1, this.scheduler.runtime.wallNow() * 1000);
-      this.highestToken = this.proposal + reserve;
-      this.firstBallot = `${this.proposal}/${this.proposal}`;
+      const token = Math.max(this.highestToken + 1, this.scheduler.runtime.wallNow() * 1000);
+      this.proposal = { token, rank: token };
+      this.highestToken = token + reserve;
     }
     return this.proposal;
   }
 
   private isBehind(node: QuorumNode): boolean {
-    const { shard } = node;
-    if (shard.backlog <= MAX_LAG) return false;
-    const ahead = this.nodes.filter((other) => 2 * other.shard.backlog + MAX_LAG < shard.backlog);
+    const { queue } = node;
+    if (queue.unanswered <= MAX_LAG) return false;
+    const ahead = this.nodes.filter((other) => 2 * other.queue.unanswered + MAX_LAG < queue.unanswered);
     // Without a majority that keeps up, only a node that has stopped answering altogether is spared.
     return ahead.length >= this.majority || node.isDown;
   }
 
-  private unlessBehind(node: QuorumNode, ask: () => void): Reply | undefined {
-    if (this.isBehind(node)) return BEHIND;
-    ask();
-    return undefined;
+  private unlessBehind(ask: (store: ServerStore, answer: Done) => void): QuorumCall['ask'] {
+    return (node, answer) => (this.isBehind(node) ? BEHIND : void ask(node.store, answer));
   }
 
   private notice(status: NodeStatus): void {

@@ -1,6 +1,5 @@
 import type { Target } from '../kinds.js';
 import type { Reply } from '../store/replies.js';
-import type { Wakeups } from './wakeups.js';
 
 /** Long enough for a woken Java waiter nearby to reach Redis. */
 const HEAD_START_MS = 5;
@@ -17,7 +16,7 @@ interface Streak {
   readonly until: number;
 }
 
-/** The streaks of the keys released last. They outlive a lane, which a task that loops alone makes anew each turn. */
+/** The streaks of the keys released last. They outlive a wait queue, which a task that loops alone makes anew each turn. */
 class Streaks {
   private recent = new Map<string, Streak>();
   private older = new Map<string, Streak>();
@@ -41,9 +40,10 @@ class Streaks {
 export class BackOff {
   readonly #streaks = new Streaks();
 
-  /** How long to leave the lock alone after a release at `time`, having kept it since `since`. */
-  pauseMs(target: Target, release: Reply, since: number, time: number, wakeups: Wakeups): number {
-    const { key, retryMs, channel = '' } = target;
+  /** How long to leave the lock alone after a release at `time`, having kept it since `since`.
+   * `isListening` says that this client is among those who heard the release. */
+  pauseMs(target: Target, release: Reply, since: number, time: number, isListening: boolean): number {
+    const { key, retryMs } = target;
     const streaks = this.#streaks;
     const lengthMs = streaks.lengthOf(key, since, time);
     const overdue = lengthMs > Math.max(MAX_STREAK_MS, 10 * (retryMs ?? 0));
@@ -53,7 +53,7 @@ export class BackOff {
     // Pollers cannot be seen, and in a Cluster the count of listeners may be short.
     if (overdue && retryMs !== undefined) pauseMs = 1.5 * retryMs;
     else if (overdue) pauseMs = listeners > 0 ? LONG_HEAD_START_MS : HEAD_START_MS;
-    else if (listeners > (wakeups.hears(channel) ? 1 : 0)) pauseMs = HEAD_START_MS;
+    else if (listeners > (isListening ? 1 : 0)) pauseMs = HEAD_START_MS;
 
     streaks.set(key, { lengthMs: overdue ? 0 : lengthMs, until: time + pauseMs });
     return pauseMs;

@@ -6,7 +6,7 @@ const OPERATIONS_PER_TURN = 64;
  * Hands out replies in order, about a batch per turn of the event loop. What their callers send next is then on its way
  * before the next batch is opened, so Redis and Node work side by side instead of in turn.
  */
-export class Pacer {
+export class ReplyThrottle {
   private readonly waiting: { operations: number; deliver: () => void }[] = [];
   private delivered = 0;
   private resting = false;

@@ -1,10 +1,9 @@
 import type { SemaphoreLockOptions } from '../api.js';
-import type { Clock } from '../runtime/clock.js';
 
 /** The checked options of one call. */
 export interface CallOptions {
   readonly startedAt: number;
-  /** How long Redis or a holder may take: 0 for the client's patience, `Infinity` for no limit. */
+  /** How long Redis or a holder may take: 0 for the request timeout, `Infinity` for no limit. */
   readonly waitMs: number;
   /** It does not wait for a holder. */
   readonly once: boolean;
@@ -21,14 +20,14 @@ export interface CallOptions {
 }
 
 export function toCallOptions(
-  { clock }: { clock: Clock },
+  startedAt: number,
   options: SemaphoreLockOptions | undefined,
   waitMs: number,
   watchdogMs: number,
   isInCallback?: () => boolean,
 ): CallOptions {
   return {
-    startedAt: clock.now(),
+    startedAt,
     waitMs: options?.waitMs ?? waitMs,
     once: (options?.waitMs ?? waitMs) === 0,
     signal: options?.signal,
