@@ -12,7 +12,7 @@ const read = (file) =>
 
 // Redis runs a script from the top on every call, so a module is only built when it is first required.
 const modules = readdirSync(new URL('lua/', core))
-  .filter((file) => file.endsWith('.lua') && file !== 'main.lua')
+  .filter((file) => file.endsWith('.lua') && file !== 'dispatch.lua')
   .sort()
   .map((file) => `if name == '${file.slice(0, -4)}' then\n${read(file)}\nend`);
 
@@ -25,7 +25,7 @@ local module = loaded[name] or build(name)
 loaded[name] = module
 return module
 end
-${read('main.lua')}`;
+${read('dispatch.lua')}`;
 
 writeFileSync(
   new URL('src/store/script.generated.ts', core),

@@ -8,7 +8,7 @@ return function(text)
   local info = decoded[text]
   if not info then
     local fields = cjson.decode(text)
-    info = { kind = fields[1], mode = MODES[fields[1]], permits = fields[2], limit = fields[3], owner = fields[7] }
+    info = { mode = MODES[fields[1]], permits = fields[2], limit = fields[3], owner = fields[7] }
     decoded[text] = info
   end
   return info

@@ -4,7 +4,7 @@
 --   round   how often the count has been set since
 --   set     the id of the call that last set it
 --   d:<id>  the round in which that countDown counted
-local batch = require('batch')
+local context = require('context')
 
 local LINGER_MS = '60000'
 
@@ -24,7 +24,7 @@ end
 -- Fields: count, ttlMs. Replies "ok 1" if it was set, else "ok 0".
 latch.set = verb(function(key, id, request, state)
   if state.set == id then
-    batch.prolong(key, 1)
+    context.prolong(key, 1)
     return 'ok 1'
   elseif state.count > 0 then
     return 'ok 0'
@@ -44,12 +44,12 @@ end)
 
 -- id: the call's id and the latch's name, so that a batch shares one request. Replies "ok" and the count that is left.
 function latch.down(key, id_and_name)
-  local id, name = require('pair')(id_and_name)
+  local id, name = require('records').split(id_and_name)
   local count, round, counted = unpack(redis.call('HMGET', key, 'latch', 'round', 'd:' .. id))
   if not count then
     return redis.call('EXISTS', key) == 1 and 'conflict lock' or 'ok 0'
   elseif counted or count == '0' then
-    batch.prolong(key, 1)
+    context.prolong(key, 1)
     return 'ok ' .. count
   end
   -- Either way the first write is one that a full server allows.
@@ -58,26 +58,26 @@ function latch.down(key, id_and_name)
     redis.call('PEXPIRE', key, LINGER_MS)
     redis.pcall('PUBLISH', ARGV[1] .. ':latch:' .. name, '0')
   else
-    count = batch.digits(count - 1)
-    batch.prolong(key, 1)
+    count = context.digits(count - 1)
+    context.prolong(key, 1)
   end
   redis.call('HSET', key, 'latch', count, 'd:' .. id, round)
   return 'ok ' .. count
 end
 
 latch.count = verb(function(_, _, _, state)
-  return 'ok ' .. batch.digits(state.count)
+  return 'ok ' .. context.digits(state.count)
 end)
 
 -- id: "epoch round" as `acquire` last told it. Fields: channel.
 -- Replies "ok 1" if that round was counting, else "ok 0".
 latch.delete = verb(function(key, id, request, state)
   if state.count == 0 or id ~= state.epoch .. ' ' .. state.round then
-    return batch.replayed(id) and 'ok 1' or 'ok 0'
+    return require('receipt').replayed(id) and 'ok 1' or 'ok 0'
   end
   redis.call('DEL', key)
   redis.pcall('PUBLISH', request.channel, '0')
-  batch.record(id)
+  require('receipt').record(id)
   return 'ok 1'
 end)
 

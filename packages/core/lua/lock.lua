@@ -2,105 +2,86 @@
 --   <mode>:<owner>  1
 --   l:<id>          "token since"
 --   i               the holder's info
--- and the key's expiry is the lease. Anything more goes to the `contended` module.
-local batch = require('batch')
+--   lease           the longest lease that the holder has asked for
+-- and the key expires with the lease. Anything more goes to the `contended` module.
+local context = require('context')
 
-local call, record, views = redis.call, batch.record, batch.views
-local lock = { before = {}, after = {} }
-local shared_token, shared_stamp, shared_proposal, taken, emptied
+local call, views, receipt = redis.call, context.views, nil
+-- Tokens need only rise within a name, so the free names of a batch share one, and the record that has it.
+local token, record, proposal
+-- The names taken so far, in a run that found all of its names free.
+local run_start, taken
 
-local function contended(verb, key, id, request)
-  shared_token = nil
-  return require('contended')(verb, key, id, request)
+local function contended(key, id, request)
+  token = nil
+  return require('contended')(key, id, request)
 end
 
--- Most runs are of free names alone, which one call can show. Then only a name that repeats can be taken.
-function lock.before.acquire(first, size)
-  taken = size > 1 and call('EXISTS', unpack(KEYS, first, first + size - 1)) == 0 and {}
+local function inspect(key, id, request)
+  return require('inspect')[request.verb](key, id, request)
 end
 
 -- Fields: leaseMs, info, reserve (how many more tokens to set aside), mayReenter, and on a quorum proposal and rank.
 -- intent: "try"; "wait" joins the queue if busy; "reenter" only re-enters; "heal" passes the queue.
 -- Replies a bare token, "granted token reserved ownersToken", "busy retryMs joined holder", "gone", "deadlock"
 -- or "conflict kind".
-function lock.acquire(key, id, request)
+local function acquire(key, id, request)
+  -- Most runs are of free names alone, which one call can show. Then only a name that repeats can be taken.
+  if run_start ~= context.run_start then
+    run_start = context.run_start
+    taken = context.run_size > 1 and call('EXISTS', unpack(KEYS, run_start, run_start + context.run_size - 1)) == 0
+      and {}
+  end
   if views[key] or (not taken or taken[key]) and call('EXISTS', key) == 1 then
-    return contended('acquire', key, id, request)
+    return contended(key, id, request)
   elseif request.intent == 'reenter' then
     return 'gone'
   elseif taken then
     taken[key] = true
   end
-  -- Tokens need only rise within a name, so the free names of a batch share one.
-  local token, stamp, reserved = shared_token, shared_stamp, 0
-  if not token or request.reserve or request.proposal ~= shared_proposal then
-    token, reserved = batch.issue(request)
-    stamp = token .. ' ' .. batch.digits(batch.now())
-    shared_token, shared_stamp, shared_proposal = token, stamp, request.proposal
+  local info, lease, reserved = request.decoded, request.leaseMs, 0
+  if not token or request.reserve or request.proposal ~= proposal then
+    token, reserved = require('tokens').issue(request)
+    record, proposal = token .. ' ' .. context.now_text, request.proposal
   end
-  local info = request.decoded
   if not info then
     info = require('info')(request.info)
     request.decoded = info
-    batch.lease(request.leaseMs)
+    context.note_lease(lease)
   end
-  call('HSET', key, info.mode .. ':' .. (info.owner or id), '1', 'l:' .. id, stamp, 'i', request.info)
-  call('PEXPIRE', key, request.leaseMs)
+  call('HSET', key, info.mode .. ':' .. (info.owner or id), '1', 'l:' .. id, record, 'i', request.info, 'lease', lease)
+  call('PEXPIRE', key, lease)
   return (reserved > 0 or not request.reserve) and token or 'granted ' .. token .. ' 0 0'
 end
 
 -- Fields: leaseMs. Replies "ok" or "gone".
-function lock.renew(key, id, request)
-  if views[key] or call('HEXISTS', key, 'l:' .. id) == 0 then
-    return contended('renew', key, id, request)
+local function renew(key, id, request)
+  local held = not views[key] and call('HMGET', key, 'l:' .. id, 'lease')
+  if not held or not held[1] then
+    return contended(key, id, request)
   end
-  batch.prolong(key, request.leaseMs)
+  -- A full server refuses this only as a script's first write, so it comes second.
+  context.prolong(key, request.leaseMs)
+  if held[2] and tonumber(held[2]) < tonumber(request.leaseMs) then
+    call('HSET', key, 'lease', request.leaseMs)
+  end
   return 'ok'
 end
 
 -- Ends a hold or a wait. Fields: keepMs (how long the lock stays taken), force (tell the holder).
 -- Replies "ok" or "gone".
-function lock.release(key, id, request)
+local function release(key, id, request)
   if views[key] or request.keepMs or request.force or call('HDEL', key, 'l:' .. id) == 0 then
-    return contended('release', key, id, request)
+    return contended(key, id, request)
   end
-  emptied = emptied or {}
-  emptied[#emptied + 1] = key
-  return record(id)
+  receipt = receipt or require('receipt')
+  local emptied = context.emptied or {}
+  context.emptied, emptied[#emptied + 1] = emptied, key
+  return receipt.record(id)
 end
 
-function lock.after.release()
-  if emptied then
-    call('DEL', unpack(emptied))
-    emptied = nil
-  end
-end
-
--- Gives a hold a new token and info. Fields: token, reserve, info. Replies "ok" or "gone".
-function lock.reassign(key, id, request)
-  return contended('reassign', key, id, request)
-end
-
--- id: "newId oldId". Gives the hold to the new id. Fields: leaseMs, token, info.
--- Replies "ok", "gone", or "conflict owner" if its owner has another hold, which would stay beside it.
-function lock.move(key, ids, request)
-  return contended('move', key, ids, request)
-end
-
--- Puts a hold back in the queue. Fields: token (the hold's), rank. Replies "ok" or "gone".
-function lock.yield(key, id, request)
-  return contended('yield', key, id, request)
-end
-
--- Fields: side ("read" or "write"), to count only those holders.
--- Replies "ok" and the longest remaining lease in ms, or -2 if nobody holds the lock.
-function lock.status(key, _, request)
-  return require('status')(key, request.side)
-end
-
--- Replies "state" and the JSON array [holders, waiters, waiter count, latch count].
-function lock.inspect(key)
-  return require('inspect')(key)
-end
-
-return lock
+-- The other verbs are described where they are written: in contended.lua, redlock.lua and inspect.lua.
+return {
+  acquire = acquire, renew = renew, release = release,
+  reassign = contended, move = contended, yield = contended, status = inspect, inspect = inspect,
+}

@@ -1,7 +1,7 @@
 -- Redisson's lock: a hash of owner to hold count. Verbs and replies are those of `lock`.
 -- Redisson ignores other fields, so each of our holds adds one that makes resends harmless:
 --   redlatch:<id>  "token since info"
-local batch, decode = require('batch'), require('info')
+local context, decode, records, receipt = require('context'), require('info'), require('records'), require('receipt')
 
 local OURS = 'redlatch:'
 
@@ -19,10 +19,11 @@ local function entries(key)
     local field, value = fields[index], fields[index + 1]
     if string.sub(field, 1, #OURS) == OURS and parse(value) then
       local id, token, since, info = string.sub(field, #OURS + 1), parse(value)
-      ours[#ours + 1] = batch.entry(id, token, since, left, redis.call('HGET', key, decode(info).owner or id), info)
+      local count = redis.call('HGET', key, decode(info).owner or id)
+      ours[#ours + 1] = records.entry(id, token, since, left, count, info)
       held_token = token
     elseif string.match(value, '^%d+$') then
-      foreign[#foreign + 1] = batch.entry(field, '', '', left, value, '')
+      foreign[#foreign + 1] = records.entry(field, '', '', left, value, '')
     else
       return nil
     end
@@ -37,7 +38,7 @@ function redisson.acquire(key, id, request, counter_key)
   if redis.call('EXISTS', key) == 1 then
     local record = redis.call('HGET', key, OURS .. id)
     if record then
-      batch.prolong(key, request.leaseMs)
+      context.prolong(key, request.leaseMs)
       return (parse(record))
     end
     local held, held_token = entries(key)
@@ -45,14 +46,15 @@ function redisson.acquire(key, id, request, counter_key)
       return 'conflict data'
     elseif redis.call('HEXISTS', key, owner) == 0 then
       local left = redis.call('PTTL', key)
-      return 'busy ' .. batch.digits(left < 0 and request.leaseMs or left) .. ' 0 ' .. held[1]
+      return 'busy ' .. context.digits(left < 0 and request.leaseMs or left) .. ' 0 ' .. held[1]
     end
     token = held_token
   end
-  token = token or request.fenced and batch.digits(redis.call('INCR', counter_key)) or batch.issue(request)
+  token = token or request.fenced and context.digits(redis.call('INCR', counter_key))
+    or require('tokens').issue(request)
   redis.call('HINCRBY', key, owner, 1)
-  redis.call('HSET', key, OURS .. id, token .. ' ' .. batch.digits(batch.now()) .. ' ' .. request.info)
-  batch.prolong(key, request.leaseMs)
+  redis.call('HSET', key, OURS .. id, token .. ' ' .. context.digits(context.now()) .. ' ' .. request.info)
+  context.prolong(key, request.leaseMs)
   return token
 end
 
@@ -60,12 +62,12 @@ function redisson.renew(key, id, request)
   if redis.call('HEXISTS', key, OURS .. id) == 0 then
     return 'gone'
   end
-  batch.prolong(key, request.leaseMs)
+  context.prolong(key, request.leaseMs)
   return 'ok'
 end
 
 function redisson.move(key, ids, request)
-  local id, from = require('pair')(ids)
+  local id, from = records.split(ids)
   local record = redis.call('HGET', key, OURS .. from)
   if not record then
     return redisson.renew(key, id, { leaseMs = 1 })
@@ -93,14 +95,14 @@ function redisson.release(key, id, request)
   local forced = request.force
   -- A Java thread takes the lock again under the same name, which a resent force must not touch.
   local mark = forced and id .. ' ' .. forced or id
-  if forced and batch.replayed(mark) then
+  if forced and receipt.replayed(mark) then
     return 'ok'
   end
   local record = redis.call('HGET', key, OURS .. id)
   if not record and not (forced and redis.call('HEXISTS', key, id) == 1) then
-    return batch.replayed(id) or 'gone'
+    return receipt.replayed(id) or 'gone'
   end
-  batch.record(mark)
+  receipt.record(mark)
   if not forced then
     redis.call('HDEL', key, OURS .. id)
     if redis.call('HINCRBY', key, decode((select(3, parse(record)))).owner or id, -1) > 0 then
@@ -116,7 +118,7 @@ function redisson.release(key, id, request)
 end
 
 function redisson.status(key)
-  return entries(key) and 'ok ' .. batch.digits(redis.call('PTTL', key)) or 'conflict data'
+  return entries(key) and 'ok ' .. context.digits(redis.call('PTTL', key)) or 'conflict data'
 end
 
 function redisson.inspect(key)

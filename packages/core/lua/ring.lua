@@ -1,25 +1,25 @@
 -- Doubly linked rings inside a lock's hash, so that joining and leaving cost the same at any length.
 --   n:<id>, p:<id>  the next and the previous id
 -- A ring's name is its own first and last link; a link from the name to itself is not stored.
-local hash = require('hash')
+local cache = require('cache')
 
 local ring = {}
 
 function ring.next(view, id)
-  return hash.get(view, 'n:' .. id) or id
+  return cache.get(view, 'n:' .. id) or id
 end
 
 function ring.previous(view, id)
-  return hash.get(view, 'p:' .. id) or id
+  return cache.get(view, 'p:' .. id) or id
 end
 
 function ring.first(view, name)
-  return hash.get(view, 'n:' .. name)
+  return cache.get(view, 'n:' .. name)
 end
 
 local function link(view, before, after)
-  hash.set(view, 'n:' .. before, before ~= after and after)
-  hash.set(view, 'p:' .. after, before ~= after and before)
+  cache.set(view, 'n:' .. before, before ~= after and after)
+  cache.set(view, 'p:' .. after, before ~= after and before)
 end
 
 function ring.insert(view, id, before)
@@ -32,9 +32,9 @@ function ring.remove(view, id)
   link(view, id, id)
 end
 
--- Iterates over the ids. The present one may be removed meanwhile.
-function ring.each(view, name)
-  local coming = ring.next(view, name)
+-- Iterates over the ids, or over those that follow `after`. The present one may be removed meanwhile.
+function ring.each(view, name, after)
+  local coming = ring.next(view, after or name)
   return function()
     local id = coming
     if id ~= name then

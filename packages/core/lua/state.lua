@@ -1,6 +1,7 @@
--- Opens and closes the hash of a contended lock. Its `family` field says which kinds may share the name.
-local batch, hash, ring, decode = require('batch'), require('hash'), require('ring'), require('info')
-local holders = require('holders')
+-- Opens and closes the hash of a contended lock. Its `family` field says which kinds may share the name, and
+-- `clock` when it was last written. An open lock is a view, which the call's operations share and its end saves.
+local context, cache, ring, records = require('context'), require('cache'), require('ring'), require('records')
+local decode, holders = require('info'), require('holders')
 
 local FAMILIES = { x = 'lock', w = 'read-write', r = 'read-write', s = 'semaphore', g = 'striped' }
 
@@ -12,46 +13,54 @@ end
 
 -- On Redis 6.2 and 7.0 PTTL runs on during a script, so it must not be added to the batch's older time.
 -- A key lives through the millisecond in which its PTTL is 0.
-local function expiry_of(key)
-  local left = math.max(redis.call('PTTL', key), 0)
+local function expiry_of(key, longest_lease)
+  -- More than the longest lease is left only if the clock has stepped back.
+  local left = math.min(math.max(redis.call('PTTL', key), 0), longest_lease or math.huge)
   local time = redis.call('TIME')
   return time[1] * 1000 + math.floor(time[2] / 1000) + left + 1
 end
 
 -- Rewrites a lone holder's fields in the contended form.
-local function adopt(view, info_text)
-  local fields = redis.call('HGETALL', view.key)
+local function convert_lone(view, info)
+  local fields, holder, lease = redis.call('HGETALL', view.key), nil, nil
   for index = 1, #fields, 2 do
-    hash.set(view, fields[index], false)
+    local field, value = fields[index], fields[index + 1]
+    holder = holder or string.sub(field, 1, 2) == 'l:' and records.parse_lone(string.sub(field, 3), value)
+    lease = lease or field == 'lease' and value
+    cache.set(view, field, false)
   end
-  for index = 1, #fields, 2 do
-    local id = string.match(fields[index], '^l:(.*)$')
-    if id then
-      local token, since = string.match(fields[index + 1], '^(%d+) (%d+)$')
-      local expires = expiry_of(view.key)
-      hash.set(view, 'family', state.family(decode(info_text)))
-      holders.add(view, { id = id, token = token, since = since, expires = expires, info = info_text })
-    end
+  if holder then
+    holder.info, holder.expires = info, expiry_of(view.key, lease)
+    cache.set(view, 'family', state.family(decode(info)))
+    cache.set(view, 'lease:' .. holder.id, lease)
+    holders.add(view, holder)
   end
 end
 
--- Returns the lock without its expired holders, or nil if the key is absent or holds something else.
+-- Returns the lock's view, or nil if the key is absent or holds something else. `id` says which fields to read ahead.
 function state.open(key, id)
-  local view = batch.views[key]
-  if not view then
-    view = hash.open(key, {
-      'family', 'i', 'exclusive', 'shared', 'waiting', 'sweep', 'calm', 'expires',
-      'n:held', 'p:held', 'n:queue', 'p:queue', 'h:' .. id, 'q:' .. id, 'n:' .. id, 'p:' .. id,
-      'c:' .. batch.client_of(id),
-    })
-    if hash.get(view, 'i') then
-      adopt(view, hash.get(view, 'i'))
-    end
-    if not hash.get(view, 'family') then
-      return nil
+  if context.views[key] then
+    return context.views[key]
+  end
+  local view = cache.open(key, {
+    'family', 'i', 'exclusive', 'shared', 'waiting', 'sweep', 'calm', 'cursor', 'soonest', 'clock', 'expires',
+    'n:held', 'p:held', 'n:queue', 'p:queue', 'h:' .. id, 'q:' .. id, 'n:' .. id, 'p:' .. id, 'lease:' .. id,
+    'c:' .. records.client_of(id),
+  })
+  if cache.get(view, 'i') then
+    convert_lone(view, cache.get(view, 'i'))
+  end
+  if not cache.get(view, 'family') then
+    return nil
+  end
+  -- The clock has stepped back, so the planned sweep is too far off, and the leases are too long.
+  if context.now() < cache.number(view, 'clock') then
+    for _, field in ipairs({ 'sweep', 'calm', 'cursor' }) do
+      cache.set(view, field, false)
     end
   end
-  holders.expire(view)
+  holders.sweep(view)
+  context.views[key] = view
   return view
 end
 
@@ -59,21 +68,25 @@ function state.is_empty(view)
   return not ring.first(view, 'held') and not ring.first(view, 'queue')
 end
 
--- The view stays open for the batch's other operations on the name, and is written once, at its end.
+-- Ends an operation that may have changed the lock. A view that was only read is never saved.
 function state.close(view)
+  view.is_written, view.statuses = true, nil
   if state.is_empty(view) then
-    batch.views[view.key] = nil
+    context.views[view.key] = nil
     redis.call('DEL', view.key)
-  else
-    batch.views[view.key] = view
   end
 end
 
-function state.save(view)
-  local prolonged = view.changed.expires
-  hash.flush(view)
-  if prolonged then
-    redis.call('PEXPIREAT', view.key, batch.digits(hash.number(view, 'expires')))
+function state.save_all()
+  for key, view in pairs(context.views) do
+    if view.is_written and next(view.changed) then
+      local prolonged = view.changed.expires
+      cache.set(view, 'clock', context.now_text)
+      cache.flush(view)
+      if prolonged then
+        redis.call('PEXPIREAT', key, context.digits(cache.number(view, 'expires')))
+      end
+    end
   end
 end
 

@@ -68,13 +68,13 @@ it.each<[string, Violation['kind'], Options]>([
   [
     'a renewal succeeds but prolongs nothing',
     'overlap',
-    inLua('holder.expires = math.max(holder.expires, batch.now() + request.leaseMs)', ''),
+    inLua('holder.expires or 0, now + ms', 'holder.expires or now + ms'),
   ],
   ['a semaphore admits one too many', 'exceeded-permits', inLua('<= info.limit', '<= info.limit + 1')],
   [
     'an attempt that was given up takes the lock',
     'orphaned-lock',
-    inLua('if batch.is_late then', 'if false then'),
+    inLua('if not is_newest and', 'if false and'),
   ],
   ["the client's clock runs at half speed", 'overlap', { wrapAdapter: withSlowClock }],
 ])('the fixed seeds find that %s', async (_, kind, options) => {

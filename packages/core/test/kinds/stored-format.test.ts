@@ -1,7 +1,7 @@
 // Two versions of Redlatch meet in Redis during every deploy. A change that fails here breaks exclusion between them.
 import { hostname } from 'node:os';
 import { LockConflictError, LockDeadlockError } from 'redlatch';
-import { failureOf, scenario, waitFor, type Scope } from '../support/index.js';
+import { failureOf, scenario, simulated, waitFor, wallNow, type Scope } from '../support/index.js';
 import { enqueue, queued } from './queue.js';
 
 const keyOfJobs = (scope: Scope) => `${scope.prefix}:{c0h}:jobs`;
@@ -62,6 +62,7 @@ scenario('a hold and its queue are written as these fields', async (scope) => {
     [`x:${id}`]: '1',
     [`l:${id}`]: `${fencingToken} ${since}`,
     i: info('one'),
+    lease: '30000',
   });
   expect(await read(scope, `${scope.prefix}:ledger`)).toEqual({ token: String(fencingToken) });
 
@@ -72,9 +73,11 @@ scenario('a hold and its queue are written as these fields', async (scope) => {
     family: 'lock',
     exclusive: '1',
     waiting: '1',
+    clock: expect.stringMatching(/^\d{13}$/),
     sweep: expect.stringMatching(/^\d{13}$/),
     expires: expect.stringMatching(/^\d{13}$/),
     [`h:${id}`]: `${fencingToken} ${since} ${fields.sweep} ${info('one')}`,
+    [`lease:${id}`]: '30000',
     [`x:${id}`]: '1',
     [`t:${id}`]: String(fencingToken),
     [`q:${waiter.owner}`]: `0 ${waiter.since} ${info('two')}`,
@@ -127,9 +130,9 @@ scenario('a stored lone hold is honoured', async (scope) => {
   expect(await locks.getLock('jobs').tryLock()).not.toBeNull();
 });
 
-scenario('a stored contended lock is honoured, and its waiter is served and woken first', async (scope) => {
+simulated('a stored contended lock is honoured, and its waiter is served and woken first', async (scope) => {
   const [locks, { adapter }] = await Promise.all([scope.client(), scope.connect()]);
-  const later = Date.now() + 60_000;
+  const [aliveUntil, later] = [wallNow() + 4000, wallNow() + 60_000];
   const fields = {
     family: 'read-write',
     shared: 2,
@@ -143,7 +146,7 @@ scenario('a stored contended lock is honoured, and its waiter is served and woke
     'r:old:2': 1,
     't:old:2': '1700000000000002',
     'q:older:7': '0 1700000000500 ["write",1,1,"web-2",43,"next"]',
-    'c:older': `${later} 1`,
+    'c:older': `${aliveUntil} 1`,
     ...ring('held', ['old:1', 'old:2']),
     ...ring('queue', ['older:7']),
   };
@@ -165,7 +168,7 @@ scenario('a stored contended lock is honoured, and its waiter is served and woke
   expect(woken).toEqual(['older:7']);
   await queued(locks, 'jobs', 2);
   expect((await read(scope, keyOfJobs(scope)))['h:older:7']).toBe(
-    `0 1700000000500 ${later} ["write",1,1,"web-2",43,"next"]`,
+    `0 1700000000500 ${aliveUntil} ["write",1,1,"web-2",43,"next"]`,
   );
   await locks.close();
   await failureOf(granted);

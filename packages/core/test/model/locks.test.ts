@@ -92,7 +92,12 @@ const FAULTS: [title: string, subject: Subject, right: string, wrong: string][] 
     'holders',
   ],
   ['one permit too many', SUBJECTS.semaphore, '<= info.limit', '<= info.limit + 1'],
-  ['a release that cannot be resent', SUBJECTS.lock, 'and batch.replayed(id) or', 'and false or'],
+  [
+    'a release that cannot be resent',
+    SUBJECTS.lock,
+    "and require('receipt').replayed(id) or",
+    'and false or',
+  ],
 ];
 
 for (const [title, subject, ...fault] of FAULTS) {

@@ -1,7 +1,11 @@
 import { List } from '../../src/runtime/list.js';
 import { queued, range } from '../kinds/queue.js';
-import { getters, times, waitFor } from '../support/index.js';
+import { getters, simulated, times, waitFor } from '../support/index.js';
 import { alone } from './alone.js';
+
+const RESTORE = `redis.call('DEL', KEYS[1])
+  redis.call('HSET', KEYS[1], unpack(ARGV))
+  return redis.call('PEXPIRE', KEYS[1], 30000)`;
 
 afterEach(() => jest.restoreAllMocks());
 
@@ -10,18 +14,18 @@ for (const [held, wanted] of [
   ['semaphore', 'semaphore'],
   ['write', 'read'],
 ]) {
-  alone(`${wanted} waiters that Redis forgot queue again with linear work`, async (scope) => {
+  simulated(`${wanted} waiters that Redis forgot queue again with linear work`, async (scope) => {
     const count = 500;
     const [holder, { locks, calls }] = [await scope.client(), await scope.open()];
     await getters[held](holder, scope.name).lock();
     const [key] = await scope.keys(`*:${scope.name}`);
-    await scope.command('COPY', key, `${key} alone`);
+    const [fields] = (await scope.command('HGETALL', key)) as string[][];
     const waits = Promise.allSettled(range(count).map(() => getters[wanted](locks, scope.name).lock()));
     await queued(locks, scope.name, count);
 
     const walks = jest.spyOn(List.prototype, 'toArray');
     calls.length = 0;
-    await scope.command('RENAME', `${key} alone`, key);
+    await scope.command('EVAL', RESTORE, '1', key, ...fields);
     await queued(holder, scope.name, count);
     // Its reply comes after those of the waiters.
     await locks.inspect(scope.name);
@@ -52,14 +56,15 @@ alone(
     const allowedVisits = 1 + Math.ceil((Date.now() - start) / (standing * 0.05));
     const [stats] = await scope.command('INFO', 'commandstats');
     const reads = Number(/cmdstat_hget:calls=(\d+)/.exec(String(stats))![1]);
-    expect(reads).toBeLessThan((allowedVisits + 1) * 2 * standing);
+    // A visit reads the holder, its lease and its link.
+    expect(reads).toBeLessThan((allowedVisits + 1) * 3 * standing);
 
     await waitFor(async () => (await semaphore.withLock(() => {}), (await field('shared')) === standing));
   },
   { drivers: ['ioredis'] },
 );
 
-alone(
+simulated(
   'waiters for many permits each do not all ask again whenever one is served by a poll',
   async (scope) => {
     const count = 500;
@@ -78,5 +83,4 @@ alone(
     await locks.close();
     await settled;
   },
-  { drivers: ['ioredis'] },
 );

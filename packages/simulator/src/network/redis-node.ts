@@ -13,6 +13,8 @@ export interface Subscription {
 export class RedisNode {
   readonly subscriptions = new Set<Subscription>();
   scriptsRun = 0;
+  /** How far the server's clock is ahead of the world's. */
+  clockOffsetMs = 0;
   private readonly server: Server;
   private readonly published: [channel: string, message: string][] = [];
 
@@ -22,7 +24,7 @@ export class RedisNode {
     readonly address: string,
   ) {
     this.server = new Server(vm, {
-      now: () => EPOCH_MS + world.now,
+      now: () => EPOCH_MS + world.now + this.clockOffsetMs,
       runId: createHash('sha1').update(address).digest('hex'),
       onPublish: (channel, message) => {
         this.published.push([channel, message]);

@@ -24,6 +24,7 @@ const command = fc.oneof(
   words('HINCRBY', key, field, value),
   ...['GET', 'INCR', 'PTTL', 'TYPE', 'hgetall'].map((name) => words(name, key)),
   ...['DEL', 'EXISTS'].map((name) => words(name, some(key))),
+  words('HSCAN', key, one(['0', 'MATCH', 'f*', 'COUNT', '1000'])),
   ...['HGET', 'HEXISTS'].map((name) => words(name, key, field)),
   ...['HMGET', 'HDEL'].map((name) => words(name, key, some(field))),
   ...['PUBLISH', 'SPUBLISH'].map((name) => words(name, key, value)),

@@ -203,7 +203,7 @@ define('HMGET', -3, on_hash(function(hash, words)
   return found
 end))
 
-define('HGETALL', 2, on_hash(function(hash)
+local function get_all(hash)
   local fields, reply, order = {}, {}, hash.order
   for field in pairs(order) do
     fields[#fields + 1] = field
@@ -215,6 +215,19 @@ define('HGETALL', 2, on_hash(function(hash)
     reply[2 * index - 1], reply[2 * index] = field, hash.values[field]
   end
   return reply
+end
+
+define('HGETALL', 2, on_hash(get_all))
+
+-- Only as `HSCAN key cursor MATCH glob COUNT count`. It gives everything at once, as Redis does for a small hash.
+define('HSCAN', 7, on_hash(function(hash, words)
+  local all, found = get_all(hash), {}
+  for index = 1, #all, 2 do
+    if glob(words[5], all[index]) then
+      table.move(all, index, index + 1, #found + 1, found)
+    end
+  end
+  return { '0', found }
 end))
 
 define('HDEL', -3, on_hash(function(hash, words, db)

@@ -1,13 +1,13 @@
 -- A write-back view of one hash: a batch reads each field once, and writes it once.
-local batch = require('batch')
+local context = require('context')
 
 -- `unpack` fails near 8,000 values.
 local CHUNK = 2000
 
-local hash = {}
+local cache = {}
 
-function hash.open(key, fields)
-  local view = { key = key, values = {}, changed = {} }
+function cache.open(key, fields)
+  local view = { key = key, values = {}, changed = {}, steps = 0 }
   local values = redis.call('HMGET', key, unpack(fields))
   for index, field in ipairs(fields) do
     view.values[field] = values[index]
@@ -16,7 +16,7 @@ function hash.open(key, fields)
 end
 
 -- Returns false for a missing field.
-function hash.get(view, field)
+function cache.get(view, field)
   local value = view.values[field]
   if value == nil then
     value = redis.call('HGET', view.key, field)
@@ -25,18 +25,18 @@ function hash.get(view, field)
   return value
 end
 
-function hash.set(view, field, value)
+function cache.set(view, field, value)
   view.values[field], view.changed[field] = value or false, true
 end
 
-function hash.number(view, field)
-  return tonumber(hash.get(view, field)) or 0
+function cache.number(view, field)
+  return tonumber(cache.get(view, field)) or 0
 end
 
 -- A count of zero is no field.
-function hash.add(view, field, amount)
-  local total = hash.number(view, field) + amount
-  hash.set(view, field, total > 0 and total)
+function cache.add(view, field, amount)
+  local total = cache.number(view, field) + amount
+  cache.set(view, field, total > 0 and total)
   return total
 end
 
@@ -46,21 +46,20 @@ local function send(command, key, words)
   end
 end
 
-function hash.flush(view)
+function cache.flush(view)
   local written, deleted = {}, {}
   for field in pairs(view.changed) do
     local value = view.values[field]
     if value then
       written[#written + 1] = field
-      written[#written + 1] = type(value) == 'number' and batch.digits(value) or value
+      written[#written + 1] = type(value) == 'number' and context.digits(value) or value
     else
       deleted[#deleted + 1] = field
     end
   end
-  view.changed = {}
   -- A full server lets a script go on writing if its first write cannot allocate.
   send('HDEL', view.key, (deleted[1] or not written[1]) and deleted or { '' })
   send('HSET', view.key, written)
 end
 
-return hash
+return cache
