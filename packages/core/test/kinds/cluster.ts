@@ -19,8 +19,12 @@ async function connect(scope: Scope, [{ host, port, url }]: RedisServer[]): Prom
   return nodeRedisAdapter(cluster);
 }
 
-export async function clusterClient(scope: Scope, servers: RedisServer[]): Promise<LockClient> {
-  const locks = createLockClient({ redis: await connect(scope, servers), prefix: scope.prefix });
+export async function clusterClient(
+  scope: Scope,
+  servers: RedisServer[],
+  watchdogMs?: number,
+): Promise<LockClient> {
+  const locks = createLockClient({ redis: await connect(scope, servers), prefix: scope.prefix, watchdogMs });
   scope.defer(() => locks.close());
   return locks;
 }

@@ -1,5 +1,5 @@
 import { LockTimeoutError } from 'redlatch';
-import { expectRising, failureOf, scenario, sleep, times, waitFor } from '../support/index.js';
+import { expectRising, failureOf, scenario, simulated, sleep, times, waitFor } from '../support/index.js';
 import { deafClient, enqueue, queued, range } from './queue.js';
 
 scenario('waiters of several clients are served in arrival order, with rising tokens', async (scope) => {
@@ -25,7 +25,7 @@ scenario('500 calls made in one tick on a cold script cache are served in order'
   expect(served).toEqual(range(500));
 });
 
-scenario('eight holders that never unlock are served in order as their leases end', async (scope) => {
+simulated('eight holders that never unlock are served in order as their leases end', async (scope) => {
   const { name } = scope;
   const clients = await times(2, () => scope.client());
   const first = await clients[0].getFairLock(name).lock();
@@ -60,7 +60,7 @@ scenario('a re-entry passes the queue', async (scope) => {
   expect(await locks.inspect(scope.name)).toMatchObject({ waiterCount: 1 });
 });
 
-scenario('no single attempt gets in while the head waiter is on its way', async (scope) => {
+simulated('no single attempt gets in while the head waiter is on its way', async (scope) => {
   const { name } = scope;
   const [proxy] = await scope.proxies();
   const [locks, slow] = await Promise.all([scope.client(), scope.client({ via: [proxy] })]);
@@ -97,7 +97,7 @@ scenario('a release tells the head waiter and nobody else', async (scope) => {
   expect(await server.command('INFO', 'commandstats')).toContain('cmdstat_publish:calls=1,');
 });
 
-scenario('waiters that give up leave the head, middle and tail, and the rest keep order', async (scope) => {
+simulated('waiters that give up leave the head, middle and tail, and the rest keep order', async (scope) => {
   const { name } = scope;
   const [locks, other] = await times(2, () => scope.client());
   const first = await locks.getFairLock(name).lock();
@@ -119,7 +119,7 @@ scenario('waiters that give up leave the head, middle and tail, and the rest kee
   expect(await locks.getFairLock(name).tryLock()).not.toBeNull();
 });
 
-scenario('a wait that times out with its reply outstanding leaves the queue clean', async (scope) => {
+simulated('a wait that times out with its reply outstanding leaves the queue clean', async (scope) => {
   const { name } = scope;
   const [proxy] = await scope.proxies();
   const [locks, slow] = await Promise.all([scope.client(), scope.client({ via: [proxy] })]);
@@ -133,7 +133,7 @@ scenario('a wait that times out with its reply outstanding leaves the queue clea
 });
 
 for (const fault of ['none', 'refuse', 'swallow'] as const) {
-  scenario(`a waiter keeps its place for longer than a check-in lasts; fault: ${fault}`, async (scope) => {
+  simulated(`a waiter keeps its place for longer than a check-in lasts; fault: ${fault}`, async (scope) => {
     const { name } = scope;
     const [proxy] = await scope.proxies();
     const [locks, early, late] = await times(3, (index) => scope.client(index === 1 ? { via: [proxy] } : {}));
@@ -154,7 +154,7 @@ for (const fault of ['none', 'refuse', 'swallow'] as const) {
   });
 }
 
-scenario('a waiter whose turn comes during a short reconnect still gets it', async (scope) => {
+simulated('a waiter whose turn comes during a short reconnect still gets it', async (scope) => {
   const { name } = scope;
   const [proxy] = await scope.proxies();
   const [locks, early] = await Promise.all([scope.client(), scope.client({ via: [proxy] })]);
@@ -167,7 +167,7 @@ scenario('a waiter whose turn comes during a short reconnect still gets it', asy
   expectRising([(await head.granted).fencingToken, (await tail.granted).fencingToken]);
 });
 
-scenario('a client that is busy taking its turns keeps the places of its other waiters', async (scope) => {
+simulated('a client that is busy taking its turns keeps the places of its other waiters', async (scope) => {
   const { name } = scope;
   const [proxy] = await scope.proxies();
   const [locks, busy] = await Promise.all([scope.client(), scope.client({ via: [proxy] })]);
@@ -183,7 +183,7 @@ scenario('a client that is busy taking its turns keeps the places of its other w
   expect(served).toEqual(range(71));
 });
 
-scenario('with every message lost, waiters are still served in order', async (scope) => {
+simulated('with every message lost, waiters are still served in order', async (scope) => {
   const { name } = scope;
   const [locks, deaf] = await Promise.all([scope.client(), deafClient(scope)]);
   const first = await locks.getFairLock(name).lock();
@@ -195,7 +195,7 @@ scenario('with every message lost, waiters are still served in order', async (sc
   expect(served).toEqual(range(4));
 });
 
-scenario('after Redis loses the queue, the waiters of a client rejoin in order', async (scope) => {
+simulated('after Redis loses the queue, the waiters of a client rejoin in order', async (scope) => {
   const { name } = scope;
   const [locks, other] = await times(2, () => scope.client());
   await locks.getFairLock(name).lock();

@@ -1,5 +1,13 @@
 import { LockConfigError, LockLostError, LockTimeoutError, type LockClient } from 'redlatch';
-import { failureOf, scenario, settlesWithin, times, waitFor, type Scope } from '../support/index.js';
+import {
+  failureOf,
+  scenario,
+  settlesWithin,
+  simulated,
+  times,
+  waitFor,
+  type Scope,
+} from '../support/index.js';
 import { deafClient } from './queue.js';
 
 async function open(scope: Scope) {
@@ -41,20 +49,20 @@ scenario('the count is set once, goes down to zero and no further, and can be se
   expect([await b.trySetCount(2), await a.getCount()]).toEqual([true, 2]);
 });
 
-scenario('every waiter of every client wakes at zero, and none before', async (scope) => {
+simulated('every waiter of every client wakes at zero, and none before', async (scope) => {
   const latch = await open(scope);
   await latch.trySetCount(2);
   const groups = await times(3, async () => waiters(await scope.client(), scope.name, 50));
   await latch.countDown();
   expect(await settlesWithin(Promise.race(groups.map(({ outcomes }) => outcomes)), 300)).toBe(false);
+  const channels = async () => (await scope.command('PUBSUB', 'CHANNELS', `${scope.prefix}:latch:*`)).flat();
+  expect(await channels()).toHaveLength(1);
   await latch.countDown();
   for (const { outcomes } of groups) expect(await outcomes).toEqual(['open']);
-  await waitFor(
-    async () => (await scope.command('PUBSUB', 'CHANNELS', `*:${scope.name}`)).flat().length === 0,
-  );
+  await waitFor(async () => (await channels()).length === 0);
 });
 
-scenario('a wait times out or is cancelled, and the count stays', async (scope) => {
+simulated('a wait times out or is cancelled, and the count stays', async (scope) => {
   const latch = await open(scope);
   await latch.trySetCount(1);
   for (const waitMs of [0, 500])
@@ -75,7 +83,7 @@ scenario('a waiter does not miss a zero that is set again at once', async (scope
   expect(await outcomes).toEqual(['open']);
 });
 
-scenario('with the message lost, all waiters wake at the next poll', async (scope) => {
+simulated('with the message lost, all waiters wake at the next poll', async (scope) => {
   const latch = await open(scope);
   await latch.trySetCount(1);
   const { outcomes } = await waiters(await deafClient(scope), scope.name, 40);
@@ -84,7 +92,7 @@ scenario('with the message lost, all waiters wake at the next poll', async (scop
   expect(await outcomes).toEqual(['open']);
 });
 
-scenario('a latch that expires rejects all its waiters and leaves no key', async (scope) => {
+simulated('a latch that expires rejects all its waiters and leaves no key', async (scope) => {
   const [latch, locks] = await Promise.all([open(scope), scope.client()]);
   await latch.trySetCount(2, { ttlMs: 3000 });
   const { outcomes } = await waiters(locks, scope.name, 40);
@@ -151,7 +159,7 @@ scenario('calls that are resent late leave the next round alone', async (scope) 
   expect(await other.getCount()).toBe(3);
 });
 
-scenario('a waiter that is cut off while the latch opens learns of it afterwards', async (scope) => {
+simulated('a waiter that is cut off while the latch opens learns of it afterwards', async (scope) => {
   const [proxy] = await scope.proxies();
   const latch = await open(scope);
   await latch.trySetCount(1);

@@ -1,6 +1,22 @@
 import { startCluster } from '@redlatch/testing';
-import { LockConfigError, LockConflictError, LockLostError, type LockClient } from 'redlatch';
-import { aborted, expectRising, failureOf, scenario, sleep, times, waitFor } from '../support/index.js';
+import {
+  createLockClient,
+  LockConfigError,
+  LockConflictError,
+  LockLostError,
+  type LockClient,
+} from 'redlatch';
+import {
+  aborted,
+  expectRising,
+  failureOf,
+  now,
+  scenario,
+  simulated,
+  sleep,
+  times,
+  waitFor,
+} from '../support/index.js';
 import { clusterClient } from './cluster.js';
 import { enqueue, queued, range } from './queue.js';
 
@@ -40,7 +56,7 @@ scenario('each name has a token above its last, and the first name given leads',
 });
 
 for (const busy of ['a', 'b', 'c']) {
-  scenario(`every way of failing on ${busy} frees the other names and spares its holder`, async (scope) => {
+  simulated(`every way of failing on ${busy} frees the other names and spares its holder`, async (scope) => {
     const [locks, rival] = await times(2, () => scope.client());
     const hold = await rival.getLock(busy).lock({ label: 'rival' });
     const multi = locks.getMultiLock(['a', 'b', 'c']);
@@ -99,7 +115,7 @@ scenario('opposite and circular orders all finish, and never overlap on a name',
   await untilHeld(clients[0], []);
 });
 
-scenario('it does not deadlock with nested single locks in the opposite order', async (scope) => {
+simulated('it does not deadlock with nested single locks in the opposite order', async (scope) => {
   const [locks, nesting] = await times(2, () => scope.client());
   const first = await nesting.getLock('a').lock();
   const multi = await nesting.getLock('b').withLock(async () => {
@@ -111,7 +127,7 @@ scenario('it does not deadlock with nested single locks in the opposite order', 
   await multi.granted;
 });
 
-scenario('it gets its turn though its names are never free together', async (scope) => {
+simulated('it gets its turn though its names are never free together', async (scope) => {
   const [locks, rival] = await times(2, () => scope.client());
   let turns = 0;
   let done = false;
@@ -124,7 +140,7 @@ scenario('it gets its turn though its names are never free together', async (sco
   await streams;
 });
 
-scenario('a wait that ends between two of its steps is busy, not unavailable', async (scope) => {
+simulated('a wait that ends between two of its steps is busy, not unavailable', async (scope) => {
   const [proxy] = await scope.proxies();
   const [rival, locks] = await Promise.all([scope.client(), scope.client({ via: [proxy] })]);
   await rival.getLock('b').lock();
@@ -154,7 +170,7 @@ scenario('it re-enters names that the caller holds, and gives back only its own 
   });
 });
 
-scenario('losing one name loses the hold, frees the others and spares the new holder', async (scope) => {
+simulated('losing one name loses the hold, frees the others and spares the new holder', async (scope) => {
   const [locks, rival] = await times(2, () => scope.client({ watchdogMs: 3000 }));
   const hold = await locks.getMultiLock(['a', 'b', 'c']).lock();
   await rival.getLock('b').forceUnlock();
@@ -177,7 +193,7 @@ scenario('of several contenders with a lease and no wait limit, exactly one hold
   expect((await Promise.allSettled(calls)).filter(({ status }) => status === 'fulfilled')).toHaveLength(1);
 });
 
-scenario('a lease shorter than the wait starts when all names are held', async (scope) => {
+simulated('a lease shorter than the wait starts when all names are held', async (scope) => {
   const [locks, rival] = await times(2, () => scope.client());
   await rival.getLock('b').lock({ leaseMs: 3000 });
   const hold = await locks.getMultiLock(['a', 'b']).lock({ leaseMs: 2000 });
@@ -186,6 +202,18 @@ scenario('a lease shorter than the wait starts when all names are held', async (
   await aborted(hold.signal);
   await untilHeld(rival, []);
 });
+
+simulated(
+  'another multi-lock enters only when a fixed lease has ended, after its holder is told',
+  async (scope) => {
+    const [locks, rival] = await times(2, () => scope.client());
+    const asked = now();
+    const { signal } = await locks.getMultiLock(['a', 'b']).lock({ leaseMs: 1000 });
+    await rival.getMultiLock(['a', 'b']).lock();
+    expect(signal.aborted).toBe(true);
+    expect(now() - asked).toBeGreaterThanOrEqual(999);
+  },
+);
 
 scenario('a thousand names are taken and freed', async (scope) => {
   const locks = await scope.client();
@@ -230,7 +258,7 @@ scenario('in a Cluster, names on three servers are one lock, and every kind queu
   await Promise.all([rival.getCountDownLatch('ready').wait(), locks.getCountDownLatch('ready').countDown()]);
 });
 
-scenario(
+simulated(
   'a short fixed lease that is lost while it waits for another name is taken for longer',
   async (scope) => {
     const [first, second] = [`${scope.name}:a`, `${scope.name}:b`];

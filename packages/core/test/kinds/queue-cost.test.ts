@@ -1,18 +1,7 @@
 import type { Hold } from 'redlatch';
-import { DRIVERS, Scope, sharedServers, times } from '../support/index.js';
+import { simulated, times, type Scope } from '../support/index.js';
+import { alone } from '../races/alone.js';
 import { queued, range } from './queue.js';
-
-/** Runs on a server of its own and alone in its file, so that nothing else adds commands or delay. */
-function alone(title: string, body: (scope: Scope) => Promise<void>): void {
-  test.each(DRIVERS)(
-    `${title} (%s)`,
-    async (driver) => {
-      const scope = new Scope(driver, await sharedServers(1));
-      await scope.run(() => body(scope));
-    },
-    180_000,
-  );
-}
 
 /** Calls of each command, those inside scripts included, while `work` runs. */
 async function commandsDuring(scope: Scope, work: () => Promise<unknown>): Promise<Record<string, number>> {
@@ -55,7 +44,7 @@ alone('a hand-over costs the same commands with 100 and with 10,000 waiters', as
   expect(Object.keys(few).filter((command) => /hgetall|hkeys|hvals|scan/.test(command))).toEqual([]);
 });
 
-alone('fifty killed processes in the queue cost at most 5 s in all', async (scope) => {
+simulated('fifty killed processes in the queue cost at most 5 s in all', async (scope) => {
   const { name } = scope;
   const locks = await scope.client();
   const first = await locks.getFairLock(name).lock();

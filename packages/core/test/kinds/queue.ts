@@ -3,7 +3,7 @@ import { waitFor, type ClientSpec, type Scope } from '../support/index.js';
 
 /** Resolves once `locks` sees exactly `count` waiters on `name`. */
 export function queued(locks: LockClient, name: string, count: number): Promise<void> {
-  const check = async () => (expect((await locks.inspect(name)).waiterCount).toBe(count), true);
+  const check = async () => (await locks.inspect(name)).waiterCount === count;
   return waitFor(check, { message: `${count} waiters on ${name}` });
 }
 

@@ -4,6 +4,7 @@ import {
   expectRising,
   failureOf,
   scenario,
+  simulated,
   sleep,
   times,
   waitFor,
@@ -72,7 +73,7 @@ scenario('readers held back by a writer enter when it gives up', async (scope) =
   expect(await holderKinds(a.locks, scope.name)).toEqual(['read', 'read']);
 });
 
-scenario('a killed writer in the queue holds readers back for seconds only', async (scope) => {
+simulated('a killed writer in the queue holds readers back for seconds only', async (scope) => {
   const [[a, b], child] = await Promise.all([pair(scope), scope.spawn()]);
   await a.read.lock();
   await enqueue(a.locks, scope.name, () => child.lock({ kind: 'write', name: scope.name }));
@@ -102,7 +103,7 @@ scenario('readers and writers take turns: all waiting readers, then one writer',
 });
 
 for (const ending of ['unlocks', 'is killed'] as const) {
-  scenario(`600 waiting readers enter together when the writer ${ending}`, async (scope) => {
+  simulated(`600 waiting readers enter together when the writer ${ending}`, async (scope) => {
     const { name } = scope;
     const [[a, b], child] = await Promise.all([pair(scope), scope.spawn({ watchdogMs: 6000 })]);
     const writing = await child.lock({ kind: 'write', name });
@@ -116,7 +117,7 @@ for (const ending of ['unlocks', 'is killed'] as const) {
   });
 }
 
-scenario('readers whose wake-up is lost all enter before their places lapse', async (scope) => {
+simulated('readers whose wake-up is lost all enter before their places lapse', async (scope) => {
   const { name } = scope;
   const [proxy] = await scope.proxies();
   const [[a], deaf] = await Promise.all([pair(scope), deafClient(scope, { via: [proxy] })]);
@@ -147,14 +148,14 @@ scenario('neither side starves under a stream of the other', async (scope) => {
   }
 });
 
-scenario('a writer waits for the longest of the readers’ leases', async (scope) => {
+simulated('a writer waits for the longest of the readers’ leases', async (scope) => {
   const [a, b] = await pair(scope);
   const holds = await Promise.all([2000, 1000].map((leaseMs) => a.read.lock({ leaseMs })));
   await b.write.lock();
   expect(holds.map((hold) => hold.remainingMs)).toEqual([0, 0]);
 });
 
-scenario('a later reader that has left does not prolong an earlier one', async (scope) => {
+simulated('a later reader that has left does not prolong an earlier one', async (scope) => {
   const [a, b] = await pair(scope);
   await a.read.lock({ leaseMs: 1500 });
   await (await b.read.lock({ leaseMs: 600_000 })).unlock();
@@ -162,21 +163,21 @@ scenario('a later reader that has left does not prolong an earlier one', async (
   await b.write.lock({ waitMs: 10_000 });
 });
 
-scenario('live readers outlast the watchdog lease, and do not keep killed ones alive', async (scope) => {
+simulated('live readers outlast the watchdog lease, and do not keep killed ones alive', async (scope) => {
   const { name } = scope;
   const spec = { watchdogMs: 2000 };
   const [[a, b], child] = await Promise.all([pair(scope, spec), scope.spawn(spec)]);
   const live = await times(20, () => a.read.lock());
-  await times(3, () => child.lock({ kind: 'read', name }));
+  await times(3, () => child.lock({ kind: 'read', name }, { label: 'doomed' }));
   await child.kill();
-  await waitFor(async () => (await b.locks.inspect(name)).holders.every(({ pid }) => pid !== child.pid));
+  await waitFor(async () => (await b.locks.inspect(name)).holders.every(({ label }) => label !== 'doomed'));
   await sleep(1000);
   expect(await holderKinds(b.locks, name)).toHaveLength(20);
   await Promise.all(live.map((hold) => hold.unlock()));
   expect(await b.write.tryLock()).not.toBeNull();
 });
 
-scenario('a short re-entry on either side does not shorten the write lease', async (scope) => {
+simulated('a short re-entry on either side does not shorten the write lease', async (scope) => {
   const { read, write } = sides(await scope.client(), scope.name, 'job');
   await write.lock({ leaseMs: 60_000 });
   const inner = [await write.lock({ leaseMs: 1000 }), await read.lock({ leaseMs: 1000 })];
@@ -184,7 +185,7 @@ scenario('a short re-entry on either side does not shorten the write lease', asy
   expect(await write.remainTimeToLive()).toBeGreaterThan(30_000);
 });
 
-scenario('downgrade lets waiting readers in and no writer, and the hold is still renewed', async (scope) => {
+simulated('downgrade lets waiting readers in and no writer, and the hold is still renewed', async (scope) => {
   const { name } = scope;
   const [a, b] = await pair(scope, { watchdogMs: 2000 });
   const writing = await a.write.lock();
@@ -222,7 +223,7 @@ scenario('downgrading an inner hold leaves the outer one writing', async (scope)
   expect(await b.write.tryLock()).not.toBeNull();
 });
 
-scenario('downgrade keeps a fixed lease, which then ends', async (scope) => {
+simulated('downgrade keeps a fixed lease, which then ends', async (scope) => {
   const [a, b] = await pair(scope);
   const reading = await (await a.write.lock({ leaseMs: 2000 })).downgrade();
   expect(reading.remainingMs).toBeLessThanOrEqual(2000);
@@ -254,7 +255,7 @@ scenario('an unlock that races a downgrade leaves nothing', async (scope) => {
   expect(await b.write.tryLock({ waitMs: 5000 })).not.toBeNull();
 });
 
-scenario('an owner downgrades as in Redisson: write, read, release the write', async (scope) => {
+simulated('an owner downgrades as in Redisson: write, read, release the write', async (scope) => {
   const [a, b] = await pair(scope, { watchdogMs: 2000 });
   await a.locks.asOwner(async () => {
     await a.write.lock();
@@ -311,7 +312,7 @@ scenario('names and owners may look like the fields of the hash', async (scope) 
   expect(await sides(locks, name).write.tryLock()).not.toBeNull();
 });
 
-scenario('in a mix of reads and writes, no writer ever has company', async (scope) => {
+simulated('in a mix of reads and writes, no writer ever has company', async (scope) => {
   const clients = await pair(scope);
   const inside: string[] = [];
   const seen = new Set<string>();

@@ -4,6 +4,7 @@ import {
   failureOf,
   scenario,
   section,
+  simulated,
   sleep,
   times,
   waitFor,
@@ -155,7 +156,7 @@ scenario('a release without an acquisition adds no permit', async (scope) => {
   expect(await stranger.semaphore.tryLock()).toBeNull();
 });
 
-scenario('an expired hold wakes a waiter and cannot be released; its neighbour lives on', async (scope) => {
+simulated('an expired hold wakes a waiter and cannot be released; its neighbour lives on', async (scope) => {
   const { semaphore, inUse } = await open(scope, 3);
   const [expiring, extended] = await times(2, (index) =>
     semaphore.lock({ permits: 2 - index, leaseMs: 1500 }),
@@ -167,7 +168,7 @@ scenario('an expired hold wakes a waiter and cannot be released; its neighbour l
   await extended.unlock();
 });
 
-scenario('permits are renewed, and a killed process gives its own back', async (scope) => {
+simulated('permits are renewed, and a killed process gives its own back', async (scope) => {
   const spec = { watchdogMs: 2000 };
   const [{ semaphore, wait }, child] = await Promise.all([open(scope, 3, spec), scope.spawn(spec)]);
   const live = await semaphore.lock();
@@ -180,7 +181,7 @@ scenario('permits are renewed, and a killed process gives its own back', async (
   await live.unlock();
 });
 
-scenario('a killed waiter for many permits blocks the others for seconds only', async (scope) => {
+simulated('a killed waiter for many permits blocks the others for seconds only', async (scope) => {
   const [{ locks, semaphore }, child] = await Promise.all([open(scope, 3), scope.spawn()]);
   await semaphore.lock();
   const target = { kind: 'semaphore', name: scope.name, options: { permits: 3 } };
@@ -189,7 +190,7 @@ scenario('a killed waiter for many permits blocks the others for seconds only', 
   await locks.getSemaphore(scope.name, { permits: 3 }).lock({ waitMs: 8000 });
 });
 
-scenario('one lost message does not cost a poll for each waiter that it named', async (scope) => {
+simulated('one lost message does not cost a poll for each waiter that it named', async (scope) => {
   const [{ locks, semaphore }, deaf] = await Promise.all([open(scope, 40), deafClient(scope)]);
   const all = await semaphore.lock({ permits: 40 });
   const waiters = times(40, () => deaf.getSemaphore(scope.name, { permits: 40 }).lock({ waitMs: 15_000 }));
@@ -198,7 +199,7 @@ scenario('one lost message does not cost a poll for each waiter that it named', 
   expect(await waiters).toHaveLength(40);
 });
 
-scenario('the key goes when the last abandoned permit expires', async (scope) => {
+simulated('the key goes when the last abandoned permit expires', async (scope) => {
   const { semaphore } = await open(scope, 3);
   const [proxy] = await scope.proxies();
   const cutOff = await open(scope, 3, { via: [proxy] });

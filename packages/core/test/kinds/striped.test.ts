@@ -1,10 +1,12 @@
-import { LockConfigError, LockConflictError } from 'redlatch';
-import { failureOf, scenario, section, sleep, times, waitFor } from '../support/index.js';
+import { LockConfigError, LockConflictError, LockLostError } from 'redlatch';
+import { failureOf, scenario, section, simulated, sleep, times, waitFor } from '../support/index.js';
 import { enqueue, range } from './queue.js';
 
 // sku-1 falls in stripe 5 of 8 and in stripe 1 of 4; sku-2 in stripe 4 of 8.
 const EIGHT = { stripes: 8 };
 const FOUR = { stripes: 4 };
+
+const nullOn = (expected: Function) => (error: unknown) => (expect(error).toBeInstanceOf(expected), null);
 
 scenario('keys exclude each other only within a stripe', async (scope) => {
   const [ours, theirs] = await times(2, async () => (await scope.client()).getStripedLock('stock', EIGHT));
@@ -67,7 +69,7 @@ scenario('two stripe counts conflict on a busy stripe too, without waiting for i
   const [locks, other] = await times(2, () => scope.client());
   await locks.getStripedLock('stock', EIGHT).for('a').lock();
   const lock = other.getStripedLock('stock', FOUR).for('a');
-  expect(await failureOf(lock.lock({ waitMs: 3000 }))).toBeInstanceOf(LockConflictError);
+  expect(await failureOf(lock.lock({ waitMs: 30_000 }))).toBeInstanceOf(LockConflictError);
   expect(await failureOf(lock.tryLock())).toBeInstanceOf(LockConflictError);
 });
 
@@ -81,7 +83,7 @@ scenario('of two stripe counts that start together, only one gets a key', async 
   }
 });
 
-scenario('a killed process keeps another stripe count out only for its lease', async (scope) => {
+simulated('a killed process keeps another stripe count out only for its lease', async (scope) => {
   const [locks, child] = await Promise.all([scope.client(), scope.spawn({ watchdogMs: 2000 })]);
   await child.lock({ kind: 'striped', name: 'stock', options: EIGHT });
   const lock = locks.getStripedLock('stock', FOUR).for('sku-2');
@@ -90,7 +92,7 @@ scenario('a killed process keeps another stripe count out only for its lease', a
   await waitFor(() => lock.tryLock());
 });
 
-scenario('a long lease that outlasts an outage still keeps another stripe count out', async (scope) => {
+simulated('a long lease that outlasts an outage still keeps another stripe count out', async (scope) => {
   const [proxy] = await scope.proxies();
   const [locks, other] = await Promise.all([
     scope.client({ via: [proxy], watchdogMs: 1500 }),
@@ -99,17 +101,13 @@ scenario('a long lease that outlasts an outage still keeps another stripe count 
   const hold = await locks.getStripedLock('stock', EIGHT).for('sku-1').lock({ leaseMs: 60_000 });
   proxy.refuse();
   await sleep(2000);
-  const rival = await other
-    .getStripedLock('stock', FOUR)
-    .for('sku-1')
-    .tryLock()
-    .catch(() => null);
-  const holders = [hold, rival].filter((each) => (each?.remainingMs ?? 0) > 0);
+  const rival = other.getStripedLock('stock', FOUR).for('sku-1');
+  await expect(rival.tryLock()).rejects.toThrow(LockConflictError);
+  expect(hold.remainingMs).toBeGreaterThan(0);
   proxy.heal();
-  expect(holders).toHaveLength(1);
 });
 
-scenario(
+simulated(
   'a fixed lease keeps another stripe count out through a pause longer than watchdogMs',
   async (scope) => {
     const child = await scope.spawn({ watchdogMs: 1500 });
@@ -121,17 +119,17 @@ scenario(
   },
 );
 
-scenario('a stripe won after Redis lost its data keeps another stripe count out', async (scope) => {
+simulated('a stripe won after Redis lost its data keeps another stripe count out', async (scope) => {
   const [locks, waiting, other] = await times(3, () => scope.client({ watchdogMs: 3000 }));
   const take = (client: typeof locks, options: typeof EIGHT) =>
     client.getStripedLock('stock', options).for('sku-1').lock();
   await take(locks, EIGHT);
   const { granted } = await enqueue(locks, 'stock#5', () => take(waiting, EIGHT));
   await scope.command('DEL', ...(await scope.keys(`${scope.prefix}:*:stock*`)));
-  const hold = await granted.catch(() => null);
+  const hold = await granted.catch(nullOn(LockLostError));
   // One watchdog lease, in which every loss is noticed.
   await sleep(3000);
-  const rival = await take(other, FOUR).catch(() => null);
+  const rival = await take(other, FOUR).catch(nullOn(LockConflictError));
   expect([hold, rival].filter((each) => (each?.remainingMs ?? 0) > 0)).toHaveLength(1);
 });
 

@@ -2,11 +2,10 @@ import { SCRIPT_SOURCE } from '../../src/store/script.generated.js';
 import { List } from '../../src/runtime/list.js';
 import { contract } from '../contract/kinds.js';
 import { queued, range } from '../kinds/queue.js';
-import { contention, failureOf, gate, scenario, sleep, times, waitFor } from '../support/index.js';
+import { contention, failureOf, gate, nextTurn, simulated, sleep, times, waitFor } from '../support/index.js';
 import { alone } from './alone.js';
 import { openFailFast } from './fail-fast.js';
 
-const nextTurn = () => new Promise(setImmediate);
 const isAttempt = ({ args }: { args: string[] }) => args.some((arg) => arg.includes('.acquire '));
 
 for (const [where, servers] of [
@@ -17,7 +16,7 @@ for (const [where, servers] of [
     ['a', 'a'],
     ['a', 'b'],
   ]) {
-    scenario(
+    simulated(
       `a caller that gives up leaves its place to the next of its process, on ${where}, labelled ${labels}`,
       async (scope) => {
         const [holder, later] = await times(2, () => scope.client());
@@ -53,7 +52,7 @@ for (const [where, servers] of [
   }
 }
 
-alone('a client with a backlog whose oldest callers keep timing out is served again', async (scope) => {
+simulated('a client with a backlog whose oldest callers keep timing out is served again', async (scope) => {
   const [busy, slow, ...others] = await times(6, () => scope.client());
   let running = true;
   const loops = others.map(async (locks) => {
@@ -65,19 +64,21 @@ alone('a client with a backlog whose oldest callers keep timing out is served ag
       .getLock(scope.name)
       .withLock(() => served++, { waitMs: 1000 })
       .catch(() => {});
-  const load = setInterval(ask, 5);
+  const load = async () => {
+    for (; running; await sleep(5)) void ask();
+  };
+  loops.push(load());
   try {
     await slow.getLock(scope.name).withLock(() => sleep(1500));
     served = 0;
-    await waitFor(() => served > 200, { message: 'the busy client to be served' });
+    await waitFor(() => served > 200, { timeoutMs: 2000, message: 'the busy client to be served' });
   } finally {
-    clearInterval(load);
     running = false;
     await Promise.all(loops);
   }
 });
 
-scenario(
+simulated(
   'while attempts are stuck, a release still goes out, and the waiting ones merge or are dropped',
   async (scope) => {
     const { locks, connections, calls } = await scope.open();
@@ -135,7 +136,7 @@ contract('an attempt that arrives again after its caller has finished takes noth
   expect(await t.keys(`*${t.name}*`)).toEqual([]);
 });
 
-scenario('fair waiters that gave up during a long outage leave the queue when it ends', async (scope) => {
+simulated('fair waiters that gave up during a long outage leave the queue when it ends', async (scope) => {
   const holder = await scope.client();
   await holder.getFairLock(scope.name).lock();
   const { locks, proxies } = await openFailFast(scope);

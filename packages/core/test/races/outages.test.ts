@@ -1,6 +1,14 @@
 import { startRedis } from '@redlatch/testing';
 import { createLockClient, LockUnavailableError, type Hold, type LockClient } from 'redlatch';
-import { failureOf, getters, scenario, settlesWithin, waitFor, type Scope } from '../support/index.js';
+import {
+  failureOf,
+  getters,
+  scenario,
+  settlesWithin,
+  simulated,
+  waitFor,
+  type Scope,
+} from '../support/index.js';
 import { failing, openFailFast } from './fail-fast.js';
 
 const calls: Record<string, (hold: Hold, locks: LockClient) => Promise<unknown>> = {
@@ -34,7 +42,7 @@ for (const servers of [1, 3]) {
 }
 
 for (const kind of ['lock', 'simple', 'redisson']) {
-  scenario(`an owner string's ${kind} re-entry keeps its deadline while Redis is silent`, async (scope) => {
+  simulated(`an owner string's ${kind} re-entry keeps its deadline while Redis is silent`, async (scope) => {
     const proxies = await scope.proxies();
     const lock = getters[kind](await scope.client({ via: proxies }), scope.name, { owner: 'job' });
     await lock.lock();

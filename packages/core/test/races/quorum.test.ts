@@ -1,7 +1,15 @@
 import type { RedisServer } from '@redlatch/testing';
 import { LockUnavailableError } from 'redlatch';
-import { admitted, behindProxies, keysOn, onNodes, takenOn, waitersOf } from '../redlock/quorum.js';
-import { getters, sleep, waitFor, type Scope } from '../support/index.js';
+import {
+  admitted,
+  behindProxies,
+  keysOn,
+  onNodes,
+  onSimulatedNodes,
+  takenOn,
+  waitersOf,
+} from '../redlock/quorum.js';
+import { getters, nextTurn, sleep, waitFor, wallNow, type Scope } from '../support/index.js';
 import { openFailFast } from './fail-fast.js';
 
 /** The tokens of the holders on one node. */
@@ -12,7 +20,7 @@ async function tokensOn(scope: Scope, node: RedisServer): Promise<number[]> {
   return (await Promise.all(records)).map((record) => parseInt(String(record))).filter(Boolean);
 }
 
-onNodes(3, 'two empty nodes are not trusted before a slower witness has answered', async (scope) => {
+onSimulatedNodes(3, 'two empty nodes are not trusted before a slower witness has answered', async (scope) => {
   const nodes = await scope.ownServers();
   const { locks } = await behindProxies(scope);
   const hold = await locks.getLock(scope.name).lock({ leaseMs: 600_000 });
@@ -20,18 +28,15 @@ onNodes(3, 'two empty nodes are not trusted before a slower witness has answered
   const [first, second] = nodes;
   await Promise.all([first.restart(), second.restart()]);
   for (const [index, node] of [first, second].entries())
-    await node.command('HSET', `${scope.prefix}:ledger`, 'identity', `run${index}/${Date.now() - 60_000}`);
+    await node.command('HSET', `${scope.prefix}:ledger`, 'identity', `run${index}/${wallNow() - 60_000}`);
 
   const witness = (await scope.proxies())[2];
   witness.delay(20);
   const rival = await scope.client({ via: [first, second, witness] });
   await admitted(scope);
-  expect(
-    await rival
-      .getLock(scope.name)
-      .tryLock({ waitMs: 500 })
-      .catch(() => null),
-  ).toBeNull();
+  await expect(rival.getLock(scope.name).lock({ waitMs: 500 })).rejects.toThrow(
+    /it started empty, and does not vote/,
+  );
   const token = await first.command('HGET', `${scope.prefix}:ledger`, 'token');
   expect(Number(token)).toBeGreaterThanOrEqual(hold.fencingToken);
 });
@@ -53,7 +58,7 @@ for (const [held, wanted] of [
   ['write', 'read'],
   ['read', 'write'],
 ]) {
-  onNodes(
+  onSimulatedNodes(
     3,
     `a ${held} hold takes a node back from a ${wanted} waiter, with its own token`,
     async (scope) => {
@@ -105,16 +110,23 @@ onNodes(3, 'an acquire that lands again after an extension does not shorten the 
   expect(await lock.remainTimeToLive()).toBeGreaterThan(20_000);
 });
 
-onNodes(3, 'a closed client stops asking a distant node that nobody can vouch for', async (scope) => {
-  const nodes = await scope.ownServers();
-  const { locks, proxies, connections } = await behindProxies(scope);
-  await nodes[0].command('FLUSHALL');
-  proxies[0].delay(80);
-  proxies[1].refuse();
-  await expect(locks.getLock(scope.name).lock({ waitMs: 500 })).rejects.toThrow(LockUnavailableError);
-  await locks.close();
-  const pings = () => connections[0].calls.filter(({ args }) => args.join().includes('server.ping')).length;
-  const atClose = pings();
-  await sleep(1000);
-  expect(pings()).toBe(atClose);
-});
+onSimulatedNodes(
+  3,
+  'a closed client stops asking a distant node that nobody can declare trusted',
+  async (scope) => {
+    const nodes = await scope.ownServers();
+    const { locks, proxies, connections } = await behindProxies(scope);
+    await nodes[0].command('FLUSHALL');
+    proxies[0].delay(80);
+    proxies[1].refuse();
+    await expect(locks.getLock(scope.name).lock({ waitMs: 500 })).rejects.toThrow(LockUnavailableError);
+    await locks.close();
+    const pings = () => connections[0].calls.filter(({ args }) => args.join().includes('server.ping')).length;
+    // What was asked for before the close may leave in the next turn.
+    await nextTurn();
+    const atClose = pings();
+    expect(atClose).toBeGreaterThan(1);
+    await sleep(1000);
+    expect(pings()).toBe(atClose);
+  },
+);
