@@ -1,11 +1,5 @@
 import { startCluster } from '@redlatch/testing';
-import {
-  createLockClient,
-  LockConfigError,
-  LockConflictError,
-  LockLostError,
-  type LockClient,
-} from 'redlatch';
+import { LockConfigError, LockConflictError, LockLostError, type LockClient } from 'redlatch';
 import {
   aborted,
   expectRising,

@@ -6,7 +6,7 @@ import { enqueue, range } from './queue.js';
 const EIGHT = { stripes: 8 };
 const FOUR = { stripes: 4 };
 
-const nullOn = (expected: Function) => (error: unknown) => (expect(error).toBeInstanceOf(expected), null);
+const nullOn = (expected: unknown) => (error: unknown) => (expect(error).toBeInstanceOf(expected), null);
 
 scenario('keys exclude each other only within a stripe', async (scope) => {
   const [ours, theirs] = await times(2, async () => (await scope.client()).getStripedLock('stock', EIGHT));
