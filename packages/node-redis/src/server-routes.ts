@@ -23,10 +23,18 @@ export function clientRoute(client: Client): Route {
     const selected = / db=(\d+)/.exec(String(info))?.[1];
     return selected === undefined ? undefined : Number(selected);
   });
+  let hasAsked = false;
   return {
     topology: 'standalone',
     address: () => describe(client.options?.socket),
-    send: (command) => client.sendCommand(command, client.isReady ? untimed : PLAIN_REPLY),
+    send(command) {
+      // Asked early, because a connection that has to be bypassed can no longer say.
+      if (!hasAsked && client.isReady) {
+        hasAsked = true;
+        database().catch(() => (hasAsked = false));
+      }
+      return client.sendCommand(command, client.isReady ? untimed : PLAIN_REPLY);
+    },
     dial: async (request) =>
       dial(client, request, request.purpose === 'commands' ? { database: await database() } : {}),
   };

@@ -29,15 +29,9 @@ contract("a transferred hold outlives the producer's client, and its adopter ren
 });
 
 contract('of several adopters exactly one gets the hold, and the ticket is then spent', async (t) => {
-  const clients = await times(2, () => t.client());
-  const { locks: producer, connections } = await t.open();
-  const ticket = await t.lockOf(producer).withLock(async (hold) => {
-    // On Redlock, adopters can split a ticket that some node lacks, and then none gets it.
-    await t.lockKeys();
-    return hold.transfer({ leaseMs: 60_000 });
-  });
-  await Promise.all(connections.map(({ raw }) => raw.ping()));
-  const outcomes = await Promise.allSettled(clients.map((locks) => locks.adopt(ticket)));
+  const clients = await times(3, () => t.client());
+  const ticket = await t.lockOf(clients[0]).withLock((hold) => hold.transfer({ leaseMs: 60_000 }));
+  const outcomes = await Promise.allSettled(clients.slice(1).map((locks) => locks.adopt(ticket)));
   const [winner, ...others] = outcomes.filter((outcome) => outcome.status === 'fulfilled');
   expect([others.length, await t.isFree()]).toEqual([0, false]);
   await winner.value.unlock();
@@ -168,3 +162,32 @@ scenario('bad options and bad tickets are refused, and harm nothing', async (sco
   await expect(locks.adopt(ticket)).rejects.toThrow(LockClosedError);
   expect((await (await scope.client()).adopt(`${ticket}\n`)).fencingToken).toBe(hold.fencingToken);
 });
+
+for (const adopters of [2, 3]) {
+  simulated(
+    `of ${adopters} adopters that each reach another Redlock node first, exactly one gets the hold`,
+    async (scope) => {
+      const producer = await scope.client();
+      const hold = await producer.getLock(scope.name).lock();
+      const ticket = await hold.transfer({ leaseMs: 60_000 });
+      await sleep(10);
+      if (adopters === 2) await scope.servers[2].command('DEL', ...(await scope.keys(`*:${scope.name}`)));
+      const clients = await times(adopters, async (index) => {
+        const via = await scope.proxies();
+        const locks = await scope.client({ via });
+        await locks.inspect('warm');
+        via.forEach((proxy, node) => proxy.delay(node === index ? 0 : 5));
+        return locks;
+      });
+      const outcomes = await Promise.allSettled(clients.map((locks) => locks.adopt(ticket)));
+      const winners = outcomes.filter((outcome) => outcome.status === 'fulfilled');
+      expect(winners.map(({ value }) => value.fencingToken)).toEqual([hold.fencingToken]);
+      await winners[0].value.extend(30_000);
+      expect(await producer.getLock(scope.name).tryLock()).toBeNull();
+      await winners[0].value.unlock();
+      await sleep(100);
+      expect(await scope.keys(`*:${scope.name}`)).toEqual([]);
+    },
+    { servers: 3 },
+  );
+}

@@ -174,3 +174,35 @@ scenario("a queued caller does not run in its predecessor's context", async (sco
   expect(counts).toEqual([1, 1, 1, 1, 1, 1]);
   expect(critical.peak).toBe(1);
 });
+
+for (const label of ['the same', 'another']) {
+  simulated(
+    `a place in the queue passes to a caller with ${label} label while an attempt is on its way`,
+    async (scope) => {
+      const [proxy] = await scope.proxies();
+      const [holder, later, busy] = [
+        await scope.client(),
+        await scope.client(),
+        await scope.client({ via: [proxy] }),
+      ];
+      await busy.inspect('warm');
+      const held = await holder.getLock(scope.name).lock();
+      proxy.delay(20);
+      const order: string[] = [];
+      const cancel = new AbortController();
+      const first = failureOf(busy.getLock(scope.name).lock({ label: 'the same', signal: cancel.signal }));
+      const second = busy
+        .getLock(scope.name)
+        .withLock(async () => order.push((await holder.inspect(scope.name)).holders[0].label!), { label });
+      await sleep(25);
+      const third = later.getLock(scope.name).withLock(() => order.push('third'));
+      await sleep(5);
+      cancel.abort();
+      await first;
+      await sleep(100);
+      await held.unlock();
+      await Promise.all([second, third]);
+      expect(order).toEqual([label, 'third']);
+    },
+  );
+}

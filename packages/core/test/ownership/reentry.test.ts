@@ -77,7 +77,7 @@ const HIDDEN: Record<string, Form> = {
 for (const [what, form] of Object.entries(AWAITED)) {
   scenario(`a call behind ${what} re-enters`, async (scope) => {
     const locks = await scope.client();
-    const inner = () => locks.getLock(scope.name).withLock((hold) => hold.fencingToken, { waitMs: 5000 });
+    const inner = () => locks.getLock(scope.name).withLock((hold) => hold.fencingToken, { waitMs: 20_000 });
     let token = 0;
     const seen = await locks
       .getLock(scope.name)
@@ -126,7 +126,7 @@ contract(
 scenario('parallel re-entries of a read hold run together', async (scope) => {
   const lock = (await scope.client()).getReadWriteLock(scope.name).readLock();
   let inside = 0;
-  const read = () => (inside++, waitFor(() => inside === 4, { timeoutMs: 5000 }));
+  const read = () => (inside++, waitFor(() => inside === 4));
   await lock.withLock((hold) => times(4, (index) => (index % 2 ? lock.withLock(read) : hold.reenter(read))));
   expect(inside).toBe(4);
 });

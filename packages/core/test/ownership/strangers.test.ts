@@ -15,6 +15,7 @@ import {
   scenario,
   section,
   settlesWithin,
+  simulated,
   waitFor,
   type Scope,
 } from '../support/index.js';
@@ -29,6 +30,8 @@ function selfWaitWarnings(name: string): string[] {
     .filter(([message, options]) => options?.code === 'REDLATCH_SELF_WAIT' && message.includes(name))
     .map(([message]) => message);
 }
+
+afterEach(() => emitWarning.mockClear());
 
 /** As much of a PostgreSQL client as the pool uses. */
 class PooledClient extends EventEmitter {
@@ -256,7 +259,7 @@ scenario('detached() gives its function’s value, outside every hold and owner'
   });
 });
 
-scenario('strangers under a running hold warn once a client, naming hold.reenter', async (scope) => {
+simulated('strangers under a running hold warn once a client, naming hold.reenter', async (scope) => {
   const lock = (await scope.client()).getLock(scope.name);
   await lock.withLock(async () => {
     const wait = (waitMs: number) => failureOf(new PQueue().add(() => lock.lock({ waitMs })));
@@ -268,7 +271,7 @@ scenario('strangers under a running hold warn once a client, naming hold.reenter
   expect(selfWaitWarnings(scope.name)).toEqual([expect.stringContaining('hold.reenter')]);
 });
 
-scenario('with no waitMs, a stranger under a hold that goes on gets LockDeadlockError', async (scope) => {
+simulated('with no waitMs, a stranger under a hold that goes on gets LockDeadlockError', async (scope) => {
   const lock = (await scope.client({ watchdogMs: 2000 })).getLock(scope.name);
   await lock.withLock(async (hold) => {
     const failure = failureOf(new PQueue().add(() => lock.withLock(() => {})));
@@ -280,7 +283,7 @@ scenario('with no waitMs, a stranger under a hold that goes on gets LockDeadlock
   expect(await lock.isLocked()).toBe(false);
 });
 
-scenario('a stranger with a waitMs may wait for longer than watchdogMs', async (scope) => {
+simulated('a stranger with a waitMs may wait for longer than watchdogMs', async (scope) => {
   const lock = (await scope.client({ watchdogMs: 1500 })).getLock(scope.name);
   let waiting!: Promise<string>;
   await lock.withLock(async () => {
@@ -290,7 +293,7 @@ scenario('a stranger with a waitMs may wait for longer than watchdogMs', async (
   expect(await waiting).toBe('entered');
 });
 
-scenario('a stranger whose enclosing hold has ended waits for others without limit', async (scope) => {
+simulated('a stranger whose enclosing hold has ended waits for others without limit', async (scope) => {
   const locks = await scope.client({ watchdogMs: 1500 });
   const lock = locks.getFairLock(scope.name);
   let next!: ReturnType<Lock['lock']>;
@@ -307,7 +310,7 @@ scenario('a stranger whose enclosing hold has ended waits for others without lim
   expect(await waiting).toBe('entered');
 });
 
-scenario('a detached call waits for the hold with no warning and no limit', async (scope) => {
+simulated('a detached call waits for the hold with no warning and no limit', async (scope) => {
   const locks = await scope.client({ watchdogMs: 1500 });
   const lock = locks.getLock(scope.name);
   let waiting!: Promise<string>;

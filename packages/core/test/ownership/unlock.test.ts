@@ -1,14 +1,15 @@
 import { inspect } from 'node:util';
 import { AmbiguousOwnerError, LockLostError, LockNotHeldError, type Hold, type Lock } from 'redlatch';
-import { contract, type Trial } from '../contract/kinds.js';
-import { aborted, gate, settlesWithin, sleep } from '../support/index.js';
+import { contract, simulatedContract, type Trial } from '../contract/kinds.js';
+import { aborted, gate, nextTurn, settlesWithin, simulated, sleep, times } from '../support/index.js';
 
-const WATCHDOG_MS = 1500;
+const WATCHDOG_MS = 6000;
 const exclusive = { needs: ['exclusive' as const] };
+const real = ['lock'];
 
 /** Starts a flow of its own, as a server does for a request. */
 function request<T>(handler: () => Promise<T>): Promise<T> {
-  return new Promise((resolve, reject) => setImmediate(() => handler().then(resolve, reject)));
+  return new Promise((resolve, reject) => void nextTurn().then(() => void handler().then(resolve, reject)));
 }
 
 /** A request that takes the lock and keeps it until `finish()`, which gives the outcome of its `lock.unlock()`. */
@@ -61,24 +62,24 @@ contract(
   exclusive,
 );
 
-contract(
+simulatedContract(
   'a lock() that times out on a shared object spoils no unlock()',
   async (trial) => {
     const lock = await trial.lock();
     const first = await holder(lock);
-    await expect(request(() => lock.lock({ waitMs: 30 }))).rejects.toMatchObject({ code: 'LOCK_TIMEOUT' });
+    await expect(request(() => lock.lock({ waitMs: 2500 }))).rejects.toMatchObject({ code: 'LOCK_TIMEOUT' });
     expect(await first.finish()).toBe('unlocked');
     await expectCycle(trial, lock);
   },
-  exclusive,
+  { ...exclusive, real },
 );
 
-contract(
+simulatedContract(
   'unlock() after a failed attempt throws, and the holder keeps its lock and renewal',
   async (trial) => {
     const lock = await trial.lock({ watchdogMs: WATCHDOG_MS });
     const first = await holder(lock);
-    for (const attempt of [() => lock.tryLock(), () => lock.lock({ waitMs: 30 })]) {
+    for (const attempt of [() => lock.tryLock(), () => lock.lock({ waitMs: 2500 })]) {
       const careless = request(async () => {
         try {
           await attempt();
@@ -92,7 +93,7 @@ contract(
     expect(await first.finish()).toBe('unlocked');
     await expectCycle(trial, lock);
   },
-  exclusive,
+  { ...exclusive, real },
 );
 
 contract('a service that gets a new lock object for its guarded unlock releases', async (trial) => {
@@ -113,7 +114,7 @@ contract('a service that gets a new lock object for its guarded unlock releases'
   await trial.untilFree();
 });
 
-contract(
+simulatedContract(
   'a caller whose lease ended gets LockLostError, and the next holder keeps the lock',
   async (trial) => {
     const lock = await trial.lock({ watchdogMs: WATCHDOG_MS });
@@ -126,9 +127,10 @@ contract(
     expect(await next.finish()).toBe('unlocked');
     await expectCycle(trial, lock);
   },
+  { real },
 );
 
-contract(
+simulatedContract(
   'a caller whose attempt failed is told that it holds nothing, and asking harms nobody',
   async (trial) => {
     const lock = await trial.lock({ watchdogMs: WATCHDOG_MS });
@@ -143,7 +145,7 @@ contract(
     await expectRenewed(trial, first.hold);
     expect(await first.finish()).toBe('unlocked');
   },
-  exclusive,
+  { ...exclusive, real },
 );
 
 contract('an attempt inside a wrapper that awaits first is unlocked through its object', async (trial) => {
@@ -153,7 +155,7 @@ contract('an attempt inside a wrapper that awaits first is unlocked through its 
   await expectCycle(trial, lock, take);
 });
 
-contract(
+simulatedContract(
   'behind such a wrapper, a collision fails one unlock(), the hold runs out, and the next cycle works',
   async (trial) => {
     const lock = await trial.lock({ watchdogMs: WATCHDOG_MS });
@@ -166,10 +168,10 @@ contract(
     await expectCycle(trial, lock, take);
     await expectCycle(trial, lock);
   },
-  exclusive,
+  { ...exclusive, real },
 );
 
-contract(
+simulatedContract(
   'a holder that awaits a failed attempt of its own gets AmbiguousOwnerError, and the hold runs out',
   async (trial) => {
     const lock = await trial.lock({ watchdogMs: WATCHDOG_MS });
@@ -181,5 +183,50 @@ contract(
     await trial.untilFree();
     await expectCycle(trial, lock);
   },
-  exclusive,
+  { ...exclusive, real },
 );
+
+simulated(
+  'an unlock() that may be that of a holder who outlasted its refusal tells the present holder',
+  async (scope) => {
+    const locks = await scope.client({ watchdogMs: WATCHDOG_MS });
+    const lock = locks.getLock(scope.name);
+    const take = async () => (await sleep(1), await lock.tryLock());
+    const [first, failed] = [await holder(lock, take), await holder(lock, take)];
+    await sleep(20);
+    expect(await failed.finish()).toBeInstanceOf(AmbiguousOwnerError);
+    await aborted(first.hold.signal);
+    await sleep(WATCHDOG_MS);
+
+    const next = await holder(lock, take);
+    const { signal } = next.hold;
+    const rival = (await scope.client()).getLock(scope.name).withLock(() => signal.reason);
+    await first.finish();
+    expect(await rival).toBeInstanceOf(LockLostError);
+  },
+);
+
+for (const watched of [false, true]) {
+  simulated(
+    `readers that cannot be told apart all unlock, and ${watched ? 'early' : 'late'} signals tell of a loss`,
+    async (scope) => {
+      const lock = (await scope.client()).getReadWriteLock(scope.name).readLock();
+      const take = async () => (await sleep(1), await lock.lock());
+      const readers = await times(3, () => holder(lock, take));
+      const early = watched ? readers.map(({ hold }) => hold.signal) : [];
+      // The first hold goes, though the last reader asked.
+      expect(await readers[2].finish()).toBe('unlocked');
+      expect((await lock.inspect()).holders).toHaveLength(2);
+      await readers[0].hold.extend(60_000);
+      expect(await readers[0].hold.reenter(() => 'entered')).toBe('entered');
+      expect([readers[0].hold.remainingMs > 50_000, ...early.map(({ aborted }) => aborted)]).toEqual([
+        true,
+        ...early.map(() => false),
+      ]);
+
+      await lock.forceUnlock();
+      for (const index of [0, 1])
+        expect((early[index] ?? readers[index].hold.signal).reason).toBeInstanceOf(LockLostError);
+    },
+  );
+}
