@@ -8,6 +8,8 @@ export interface ClusterNode {
   readonly server: RedisServer;
   readonly flags: string[];
   readonly primaryId: string;
+  /** Of two claims to a slot, the one with the higher epoch wins. */
+  readonly epoch: number;
   readonly slots: [first: number, last: number][];
 }
 
@@ -25,6 +27,7 @@ export async function viewOf(
       server: serverAt(servers, /:(\d+)@/.exec(address)?.[1]),
       flags: flags.split(','),
       primaryId,
+      epoch: Number(rest[2]),
       slots: ranges.map((range) => [Number(range.split('-')[0]), Number(range.split('-').at(-1))]),
     };
   });
@@ -42,8 +45,23 @@ export function ownerOf(view: ClusterNode[], slot: number): ClusterNode {
   return node;
 }
 
+/** Whether the running primaries have different epochs, and every running node knows them. */
+export async function agreeOnEpochs(servers: RedisServer[]): Promise<boolean> {
+  const views = await Promise.all(running(servers).map((server) => viewOf(servers, server)));
+  const primaries = views.flat().filter(({ flags }) => flags.includes('myself') && flags.includes('master'));
+  return (
+    new Set(primaries.map(({ epoch }) => epoch)).size === primaries.length &&
+    primaries.every(({ server, epoch }) => views.every((view) => nodeOf(view, server).epoch === epoch))
+  );
+}
+
+async function isServing(server: RedisServer): Promise<boolean> {
+  return ((await server.command('CLUSTER', 'INFO')) as string).includes('cluster_state:ok');
+}
+
 /** Whether the running nodes agree on a layout that serves every slot, with their replicas in sync. */
 export async function isSettled(servers: RedisServer[]): Promise<boolean> {
+  if (!(await everyRunning(servers, isServing))) return false;
   const view = await viewOf(servers);
   const layout = (nodes: ClusterNode[]) =>
     JSON.stringify(nodes.map((node) => [node.id, node.primaryId, node.slots]));
@@ -55,9 +73,7 @@ export async function isSettled(servers: RedisServer[]): Promise<boolean> {
     const suspects = running(servers).filter((peer) =>
       nodeOf(own, peer).flags.some((flag) => flag.startsWith('fail')),
     );
-    const info = (await server.command('CLUSTER', 'INFO')) as string;
-    if (layout(own) !== layout(view) || suspects.length > 0 || !info.includes('cluster_state:ok'))
-      return false;
+    if (layout(own) !== layout(view) || suspects.length > 0) return false;
     const primary = own.find(({ id }) => id === nodeOf(own, server).primaryId);
     return primary === undefined || follows(server, primary.server);
   });

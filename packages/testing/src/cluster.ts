@@ -1,20 +1,19 @@
-import { isSettled, nodeOf, ownerOf, viewOf } from './cluster-view.js';
+import { agreeOnEpochs, isSettled, nodeOf, ownerOf, viewOf } from './cluster-view.js';
 import {
   checkCount,
   everyRunning,
   firstRunning,
   running,
-  SETTLE_TIMEOUT_MS,
+  settle,
   startGroup,
   type Stoppable,
 } from './group.js';
+import { createQueue, type Queue } from './queue.js';
 import type { RedisServer } from './server.js';
-import { waitFor } from './wait-for.js';
 
 const SLOTS = 16_384;
 const CONFIG = [
   'cluster-enabled yes',
-  'cluster-node-timeout 2000',
   // A replica stands for election however long it was cut off, and stays with its shard.
   'cluster-replica-validity-factor 0',
   'cluster-allow-replica-migration no',
@@ -44,7 +43,7 @@ export interface RedisCluster extends Stoppable {
   ready(): Promise<void>;
 }
 
-/** Starts a Cluster that replaces a primary which has been silent for two seconds. */
+/** Starts a Cluster. With replicas, it replaces a primary which has been silent for two seconds. */
 export function startCluster({
   primaries = 3,
   replicas = 0,
@@ -53,21 +52,20 @@ export function startCluster({
   return startGroup(async (start) => {
     checkCount('primaries', primaries, 1);
     checkCount('replicas', replicas, 0);
-    const servers = await start(primaries * (1 + replicas), { args, config: CONFIG });
+    // Where no replica can take over, a short timeout would only let a stalled node bring the Cluster down.
+    const config = [...CONFIG, `cluster-node-timeout ${replicas > 0 ? 2000 : 15_000}`];
+    const servers = await start(primaries * (1 + replicas), { args, config });
     await form(servers, primaries);
+    const inTurn = createQueue();
     return {
       servers,
       primaryOf: async (slot) => ownerOf(await viewOf(servers), slot).server,
       slotOf: async (key) => (await firstRunning(servers).command('CLUSTER', 'KEYSLOT', key)) as number,
-      moveSlot: (slot, to, options) => moveSlot(servers, slot, to, options?.during),
+      moveSlot: (slot, to, options) => moveSlot(servers, inTurn, slot, to, options?.during),
       failover: (primary) => failover(servers, primary),
       ready: () => ready(servers),
     } satisfies Partial<RedisCluster>;
   });
-}
-
-function settle(message: string, condition: () => Promise<unknown>): Promise<void> {
-  return waitFor(condition, { timeoutMs: SETTLE_TIMEOUT_MS, message });
 }
 
 function ready(servers: RedisServer[]): Promise<void> {
@@ -96,7 +94,13 @@ async function form(servers: RedisServer[], primaries: number): Promise<void> {
   await ready(servers);
 }
 
-async function moveSlot(servers: RedisServer[], slot: number, to: RedisServer, during?: () => Promise<void>) {
+async function moveSlot(
+  servers: RedisServer[],
+  inTurn: Queue,
+  slot: number,
+  to: RedisServer,
+  during?: () => Promise<void>,
+) {
   const view = await viewOf(servers);
   const source = ownerOf(view, slot);
   const target = nodeOf(view, to);
@@ -126,9 +130,14 @@ async function moveSlot(servers: RedisServer[], slot: number, to: RedisServer, d
       );
       return false;
     });
-    // The target first: were the source to disown the slot before that, the two would redirect to each other.
-    await setSlot(to, 'NODE', target.id);
-    await setSlot(source.server, 'NODE', target.id);
+    await inTurn(async () => {
+      // The target takes an epoch above all that it has heard of. Had it missed the source's latest, the other nodes
+      // would keep the slot with the source and talk the target out of it, and the two would redirect to each other.
+      await settle('the nodes to agree on their epochs', () => agreeOnEpochs(servers));
+      // They would do the same if the source disowned the slot first.
+      await setSlot(to, 'NODE', target.id);
+      await setSlot(source.server, 'NODE', target.id);
+    });
   }
   await settle(`every node to learn that slot ${slot} has moved`, () =>
     everyRunning(servers, async (server) => ownerOf(await viewOf(servers, server), slot).server === to),

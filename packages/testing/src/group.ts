@@ -1,7 +1,10 @@
 import { startNode, type RedisServer } from './server.js';
+import { waitFor } from './wait-for.js';
 
-/** Elections and resynchronisation take seconds, and many more on a busy machine. */
-export const SETTLE_TIMEOUT_MS = 45_000;
+/** Elections and resynchronisation take seconds, and many more on a busy machine. Each poll asks several servers. */
+export function settle(message: string, condition: () => Promise<unknown>): Promise<void> {
+  return waitFor(condition, { timeoutMs: 45_000, intervalMs: 100, message });
+}
 
 export interface Stoppable extends AsyncDisposable {
   /** Ends every server and removes its files. */

@@ -1,13 +1,5 @@
-import {
-  checkCount,
-  everyRunning,
-  SETTLE_TIMEOUT_MS,
-  startGroup,
-  type StartNodes,
-  type Stoppable,
-} from './group.js';
+import { checkCount, everyRunning, settle, startGroup, type StartNodes, type Stoppable } from './group.js';
 import type { RedisServer } from './server.js';
-import { waitFor } from './wait-for.js';
 
 export interface ReplicatedOptions {
   /** Default 1. */
@@ -30,10 +22,9 @@ export async function replicate(start: StartNodes, { replicas: count = 1, args }
   checkCount('replicas', count, 1);
   const [primary] = (await start(1, { args })) as [RedisServer];
   const replicas = await start(count, { args, config: [`replicaof ${primary.host} ${primary.port}`] });
-  await waitFor(() => everyRunning(replicas, (replica) => follows(replica, primary)), {
-    timeoutMs: SETTLE_TIMEOUT_MS,
-    message: 'the replicas to be in sync',
-  });
+  await settle('the replicas to be in sync', () =>
+    everyRunning(replicas, (replica) => follows(replica, primary)),
+  );
   return { primary, replicas };
 }
 

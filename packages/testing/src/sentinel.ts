@@ -4,13 +4,12 @@ import {
   firstRunning,
   running,
   serverAt,
-  SETTLE_TIMEOUT_MS,
+  settle,
   startGroup,
   type Stoppable,
 } from './group.js';
 import { follows, replicate } from './replicated.js';
 import type { RedisServer } from './server.js';
-import { waitFor } from './wait-for.js';
 
 const NAME = 'redlatch';
 // Nothing but a role. Valkey leaves `master_down` on a peer after the failover that it voted for.
@@ -53,6 +52,8 @@ export async function startSentinel(options: SentinelOptions = {}): Promise<Redi
       `sentinel parallel-syncs ${NAME} ${replicas}`,
     ];
     const sentinels = await start(count, { config, sentinel: true });
+    // A Sentinel that stalls for two seconds does nothing for the next thirty. From Redis 7 on, that can be changed.
+    await Promise.allSettled(sentinels.map((one) => one.command('SENTINEL', 'DEBUG', 'TILT-PERIOD', '1000')));
     await ready(sentinels, servers);
     return {
       name: NAME,
@@ -90,10 +91,7 @@ async function failover(sentinels: RedisServer[], servers: RedisServer[]): Promi
     if (promoted === old) await firstRunning(sentinels).command('SENTINEL', 'FAILOVER', NAME);
     return promoted !== undefined && promoted !== old;
   };
-  await waitFor(replaced, {
-    timeoutMs: SETTLE_TIMEOUT_MS,
-    message: 'the Sentinels to agree on a new primary',
-  });
+  await settle('the Sentinels to agree on a new primary', replaced);
   return promoted as RedisServer;
 }
 
@@ -111,7 +109,7 @@ async function ready(sentinels: RedisServer[], servers: RedisServer[]): Promise<
       return [primary, ...replicas, ...peers].every(({ port }) => healthy.includes(port));
     });
   };
-  await waitFor(settled, { timeoutMs: SETTLE_TIMEOUT_MS, message: 'the Sentinel set to settle' });
+  await settle('the Sentinel set to settle', settled);
 }
 
 /** The servers that a Sentinel knows and finds healthy. */

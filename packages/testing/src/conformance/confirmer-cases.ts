@@ -113,6 +113,7 @@ export const confirmerCases: Case[] = [
       await subscriber.subscribe(key, false);
       assert.equal((await confirmer.run(script(INCREMENT, [key]), 1, 20_000)).acknowledged, 1);
       const [primary, successor] = [await trial.primaryOf(key), await trial.replicaOf(key)];
+      await trial.deployment.replaceAfter(2000);
       primary.pause();
       await waitFor(() => confirmer.run(script(INCREMENT, [key]), 0, 50), { timeoutMs: 30_000 });
       // The node that is asked may hear of the promotion later than the confirmer did.

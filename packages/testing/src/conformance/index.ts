@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import type { RedisAdapter } from 'redlatch';
+import { createQueue } from '../queue.js';
 import { confirmerCases } from './confirmer-cases.js';
 import { startDeployment, type Deployment, type Topology } from './deployment.js';
 import { lifetimeCases } from './lifetime-cases.js';
@@ -26,7 +27,7 @@ export type ConformanceConnect = (
 ) => Promise<{ adapter: RedisAdapter; close(): unknown }>;
 
 export interface ConformanceSuite {
-  /** Run them one at a time and allow each a minute. A case rejects if the adapter fails it. */
+  /** Allow each a minute. Those started together run one after another. A case rejects if the adapter fails it. */
   readonly cases: { name: string; run(connect: ConformanceConnect): Promise<void> }[];
   /** Stops the servers, which the first case started. */
   stop(): Promise<void>;
@@ -35,14 +36,15 @@ export interface ConformanceSuite {
 /** Checks an adapter against the `RedisAdapter` contract on real servers, from any test runner. */
 export function adapterConformance(topology: Topology): ConformanceSuite {
   let starting: Promise<Deployment> | undefined;
+  const inTurn = createQueue();
   const cases = [...scriptCases, ...subscriberCases, ...confirmerCases, ...lifetimeCases];
   return {
     cases: cases
       .filter(({ topologies }) => topologies?.includes(topology) ?? true)
       .map((one) => ({
         name: one.name,
-        run: async (connect) =>
-          runCase(one, topology, await (starting ??= startDeployment(topology)), connect),
+        run: (connect) =>
+          inTurn(async () => runCase(one, topology, await (starting ??= startDeployment(topology)), connect)),
       })),
     async stop() {
       const deployment = await starting;
@@ -54,6 +56,8 @@ export function adapterConformance(topology: Topology): ConformanceSuite {
 
 async function runCase(one: Case, topology: Topology, deployment: Deployment, connect: ConformanceConnect) {
   await deployment.ready();
+  // So that a stall causes no failover. The case that wants one shortens it.
+  await deployment.replaceAfter(15_000);
   const [username, password] = [`case-${randomUUID()}`, randomUUID()];
   for (const server of deployment.servers) {
     await server.command('ACL', 'SETUSER', username, 'on', `>${password}`, '~*', '&*', '+@all');
