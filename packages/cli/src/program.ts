@@ -28,8 +28,8 @@ function duration(flags: string, help: string, parse: (text: string) => number, 
   return new Option(flags, help).argParser(parse).default(parse(preset), preset);
 }
 
-/** Each command leaves its result in `process.exitCode`. */
-export function createProgram(argv: readonly string[]): Command {
+/** Each command gives its exit code to `onResult`. */
+export function createProgram(argv: readonly string[], onResult: (exitCode: number) => void): Command {
   const program = new Command('redlatch')
     .description('Run commands under a lock in Redis, and see who holds what.')
     .version(version)
@@ -71,7 +71,7 @@ export function createProgram(argv: readonly string[]): Command {
           'Give one lock name, then -- and the command: redlatch run NAME -- COMMAND',
         );
       }
-      process.exitCode = await run(name, words, command.optsWithGlobals());
+      onResult(await run(name, words, command.optsWithGlobals()));
     });
 
   program
@@ -81,7 +81,7 @@ export function createProgram(argv: readonly string[]): Command {
     .option('--watch', 'list again and again')
     .addOption(duration('--interval <duration>', 'the pause for --watch', durationOfAtLeast('100ms'), '2s'))
     .action(async (pattern: string | undefined, _options, command: Command) => {
-      process.exitCode = await ls(pattern, command.optsWithGlobals());
+      onResult(await ls(pattern, command.optsWithGlobals()));
     });
 
   for (const [verb, action, description] of [
@@ -93,7 +93,7 @@ export function createProgram(argv: readonly string[]): Command {
       .description(description)
       .argument('<name>', 'the lock')
       .action(async (name: string) => {
-        process.exitCode = await action(name, program.opts());
+        onResult(await action(name, program.opts()));
       });
   }
 
@@ -101,7 +101,7 @@ export function createProgram(argv: readonly string[]): Command {
     .command('doctor')
     .description('check that the servers are fit to hold locks')
     .action(async () => {
-      process.exitCode = await doctor(program.opts());
+      onResult(await doctor(program.opts()));
     });
 
   return program;

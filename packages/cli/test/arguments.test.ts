@@ -1,9 +1,11 @@
 import { parseDuration } from '../src/arguments';
 import { parseEndpoint } from '../src/redis/endpoint';
-import { useServer } from './fixture';
+import { openSite, type Site } from './fixture';
 import { redlatch } from './processes';
 
-const t = useServer();
+let t: Site;
+beforeAll(async () => void (t = await openSite()));
+afterAll(() => t[Symbol.asyncDispose]());
 
 test.each([
   ['0', 0],
@@ -57,7 +59,6 @@ test.each([
 });
 
 test.each([
-  [[], /Name a command/],
   [['lss'], /unknown command 'lss' \(Did you mean ls\?\)/],
   [['run', 'job', '--wait', '10', '--', 'true'], /--wait.*Give a unit/],
   [['run', 'job', 'echo', '--json'], /then -- and the command/],
@@ -73,9 +74,17 @@ test.each([
   [['redis://:sesame@host', 'ls'], /unknown command 'redis:\/\/\*\*\*@host'/],
   [['ls', '--\x1b[2J'], /--\\u001b\[2J/],
 ])('%j is a usage error', async (args, message) => {
-  const { code, stdout, stderr } = await t.cli(...args).done;
+  const { code, stdout, stderr } = await t.ask(...args);
   expect(stderr).toMatch(message);
   expect({ code, stdout }).toEqual({ code: 64, stdout: '' });
+});
+
+test('no command is a usage error', async () => {
+  expect(await t.cli().done).toEqual({
+    code: 64,
+    stdout: '',
+    stderr: expect.stringMatching(/Name a command/),
+  });
 });
 
 test('there is no default server, and --json covers errors', async () => {

@@ -5,6 +5,8 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { createServer } from 'node:tls';
 import { startCluster, startRedis, startSentinel } from '@redlatch/testing';
+import { Mutex } from 'async-mutex';
+import { inProcess } from './in-process';
 import { redlatch, startNode, stopProcesses } from './processes';
 
 const ROOT = join(__dirname, '../../..');
@@ -19,15 +21,24 @@ function temporaryDirectory() {
   cleanups.push(() => rmSync(directory, { recursive: true }));
   return directory;
 }
-afterEach(async () => {
+afterAll(async () => {
   await stopProcesses();
   await Promise.all(cleanups.splice(0).map((cleanup) => cleanup()));
 });
 
+/** The tests wait for their servers side by side, but a dozen processes that start at once would starve those. */
+const oneProcess = new Mutex();
+
 const urls = (servers: { url: string }[]) => servers.flatMap(({ url }) => ['--url', url]);
 
-describe.each(['ioredis', 'node-redis'])('with %s', (client) => {
-  const cli = (args: string[], env = {}) => redlatch(['--client', client, ...args], env).done;
+for (const client of ['ioredis', 'node-redis']) {
+  /** Only `run` needs a process, and Node reads its list of certificates once. */
+  function cli(args: string[], env = {}) {
+    const words = ['--client', client, ...args];
+    return args.includes('run') || 'NODE_EXTRA_CA_CERTS' in env
+      ? oneProcess.runExclusive(() => redlatch(words, env).done)
+      : inProcess(words, env);
+  }
 
   /** Takes a lock that stays, finds it, and resolves to the servers that doctor examined. */
   async function exercise(options: string[], env = {}) {
@@ -41,7 +52,7 @@ describe.each(['ioredis', 'node-redis'])('with %s', (client) => {
     return findings.filter(({ check }) => check === 'eviction').map(({ server }) => server);
   }
 
-  test('a password and a database', async () => {
+  test.concurrent(`a password and a database (${client})`, async () => {
     const server = await keep(startRedis({ password: 'open/sesame' }));
     const url = (password: string, db: number) => `redis://:${password}@${server.host}:${server.port}/${db}`;
     await exercise([], { REDIS_URL: url('open%2Fsesame', 3) });
@@ -59,7 +70,7 @@ describe.each(['ioredis', 'node-redis'])('with %s', (client) => {
     }
   });
 
-  test('TLS, only with a certificate that is trusted', async () => {
+  test.concurrent(`TLS, only with a certificate that is trusted (${client})`, async () => {
     const server = await keep(startRedis({ tls: true }));
     const ca = join(temporaryDirectory(), 'ca.pem');
     writeFileSync(ca, server.tlsCa!);
@@ -70,7 +81,7 @@ describe.each(['ioredis', 'node-redis'])('with %s', (client) => {
     });
   });
 
-  test('TLS names the host that it wants', async () => {
+  test.concurrent(`TLS names the host that it wants (${client})`, async () => {
     const names = new Set();
     const SNICallback = (name, done) => {
       names.add(name);
@@ -83,7 +94,7 @@ describe.each(['ioredis', 'node-redis'])('with %s', (client) => {
     expect([...names]).toEqual(['localhost']);
   });
 
-  test('a server that is down', async () => {
+  test.concurrent(`a server that is down (${client})`, async () => {
     const server = await keep(startRedis());
     await server.kill();
     for (const form of [[], ['--cluster'], ['--sentinel', 'main']]) {
@@ -95,7 +106,7 @@ describe.each(['ioredis', 'node-redis'])('with %s', (client) => {
     }
   });
 
-  test('a Cluster whose first seed is down', async () => {
+  test.concurrent(`a Cluster whose first seed is down (${client})`, async () => {
     const [{ servers }, down] = await Promise.all([keep(startCluster()), keep(startRedis())]);
     await down.kill();
     const examined = await exercise(['--cluster', ...urls([down, servers[0]])]);
@@ -110,8 +121,11 @@ describe.each(['ioredis', 'node-redis'])('with %s', (client) => {
     expect(guarded).toMatchObject({ code: 0, stdout: expect.stringMatching(/^job /m) });
   });
 
-  test('Sentinel, with the first one down', async () => {
+  test.concurrent(`Sentinel, with the first one down (${client})`, async () => {
     const set = await keep(startSentinel({ replicas: 1 }));
+    // A primary that stalls is not to be replaced.
+    for (const sentinel of set.sentinels)
+      await sentinel.command('SENTINEL', 'SET', set.name, 'down-after-milliseconds', '30000');
     await set.sentinels[0].kill();
     expect(await exercise(['--sentinel', set.name, ...urls(set.sentinels)])).toHaveLength(1);
     const primary = await set.primary();
@@ -130,7 +144,7 @@ describe.each(['ioredis', 'node-redis'])('with %s', (client) => {
     expect(guarded).toMatchObject({ code: 0, stdout: expect.stringMatching(/^job /m) });
   });
 
-  test('Redlock, down to a majority', async () => {
+  test.concurrent(`Redlock, down to a majority (${client})`, async () => {
     const servers = await Promise.all([1, 2, 3].map(() => keep(startRedis())));
     const env = { REDIS_URL: servers.map(({ url }) => url).join(',') };
     expect(await exercise(urls(servers))).toHaveLength(3);
@@ -146,7 +160,7 @@ describe.each(['ioredis', 'node-redis'])('with %s', (client) => {
     await servers[1].kill();
     expect(await cli(['run', 'b', '--', 'echo', 'ran'], env)).toMatchObject({ code: 69, stdout: '' });
   });
-});
+}
 
 test.each([
   ['ioredis', 'ioredis5', 'ioredis'],

@@ -1,19 +1,18 @@
 import { startProxy, startReplicated } from '@redlatch/testing';
-import { useServer } from './fixture';
+import { useSite } from './fixture';
 import { MAIN, startNode } from './processes';
 
-const t = useServer();
+const t = useSite();
 
-async function findingsOf(cli: ReturnType<typeof startNode>) {
-  const { code, stdout } = await cli.done;
+async function findingsOf(result: Promise<{ code: number; stdout: string }>) {
+  const { code, stdout } = await result;
   return { code, ...Object.fromEntries(JSON.parse(stdout).map((finding) => [finding.check, finding])) };
 }
-const doctor = (...options: string[]) => findingsOf(t.cli('doctor', '--json', ...options));
+const doctor = (...options: string[]) => findingsOf(t.ask('doctor', '--json', ...options));
 const ok = { status: 'ok' };
 const advises = (status: string, fix: string) => ({ status, fix: expect.stringContaining(fix) });
 
 test('a default server passes, with advice on persistence, and is left without a lock', async () => {
-  await t.server.command('CONFIG', 'SET', 'appendonly', 'no');
   expect(await doctor()).toMatchObject({
     code: 0,
     eviction: ok,
@@ -25,7 +24,7 @@ test('a default server passes, with advice on persistence, and is left without a
     'acl-locks': ok,
   });
   expect(await t.locks.list()).toEqual([]);
-  expect((await t.cli('doctor').done).stdout).toMatch(/warn .* persistence .*\n +Fix: Set appendonly/);
+  expect((await t.ask('doctor')).stdout).toMatch(/warn .* persistence .*\n +Fix: Set appendonly/);
 });
 
 test('eviction, persistence and replicas are read from the server', async () => {
@@ -57,7 +56,7 @@ test('latency is told apart from clock skew', async () => {
 
   const fastClock = 'data:text/javascript,const now = Date.now; Date.now = () => now() + 60000';
   const skewed = startNode(['--import', fastClock, MAIN, 'doctor', '--json', '--url', t.server.url]);
-  expect(await findingsOf(skewed)).toMatchObject({ clock: advises('warn', 'NTP') });
+  expect(await findingsOf(skewed.done)).toMatchObject({ clock: advises('warn', 'NTP') });
 });
 
 test.each(['ioredis', 'node-redis'])(

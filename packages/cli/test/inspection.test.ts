@@ -1,9 +1,9 @@
 import { hostname } from 'node:os';
 import { startProxy, waitFor } from '@redlatch/testing';
-import { useServer } from './fixture';
+import { openSite, useSite } from './fixture';
 
-const t = useServer();
-const json = async (...args: string[]) => JSON.parse((await t.cli(...args, '--json').done).stdout);
+const t = useSite();
+const json = async (...args: string[]) => JSON.parse((await t.ask(...args, '--json')).stdout);
 const names = (locks: { name: string }[]) => locks.map(({ name }) => name);
 
 async function holdWithWaiter() {
@@ -16,7 +16,7 @@ async function holdWithWaiter() {
 
 test('ls shows kind, holder, host, pid, label, age, time left and waiters', async () => {
   const { owner } = await holdWithWaiter();
-  const [header, row] = (await t.cli('ls').done).stdout.split('\n').map((line) => line.split(/ {2,}/));
+  const [header, row] = (await t.ask('ls')).stdout.split('\n').map((line) => line.split(/ {2,}/));
   expect(Object.fromEntries(header.map((column, i) => [column, row[i]]))).toEqual({
     NAME: 'order:1',
     KIND: 'fair',
@@ -40,32 +40,32 @@ test('ls lists every kind, by pattern and by prefix', async () => {
     { kind: 'latch', count: 2 },
   ]);
   expect(names(await json('ls', 'a:*'))).toEqual(['a:pool', 'a:prices']);
-  expect((await t.cli('ls', 'b:*').done).stdout).toContain('latch (2 to go)');
-  expect((await t.cli('ls', '--prefix', 'other').done).stdout).toBe('No locks are held.\n');
+  expect((await t.ask('ls', 'b:*')).stdout).toContain('latch (2 to go)');
+  expect((await t.ask('ls', '--prefix', 'other')).stdout).toBe('No locks are held.\n');
 });
 
 test('inspect shows holders and waiters', async () => {
   const { fencingToken } = await holdWithWaiter();
-  expect((await t.cli('inspect', 'order:1').done).stdout).toMatch(
+  expect((await t.ask('inspect', 'order:1')).stdout).toMatch(
     new RegExp(`1 holding, 1 waiting\n.*\nholds .*checkout.*${fencingToken}\nwaits .*refund`),
   );
   expect(await json('inspect', 'order:1')).toMatchObject({
     holders: [{ fencingToken, pid: process.pid }],
     waiters: [{ label: 'refund' }],
   });
-  expect(await t.cli('inspect', 'other').done).toMatchObject({ code: 0, stdout: 'other: free\n' });
+  expect(await t.ask('inspect', 'other')).toMatchObject({ code: 0, stdout: 'other: free\n' });
   expect(await json('inspect', 'other')).toMatchObject({ kind: null, holders: [] });
 });
 
 test('force-unlock frees any kind and says whose it was', async () => {
   const pool = t.locks.getSemaphore('pool', { permits: 1 });
   await pool.lock({ label: 'stuck' });
-  expect(await t.cli('force-unlock', 'pool').done).toMatchObject({
+  expect(await t.ask('force-unlock', 'pool')).toMatchObject({
     code: 0,
     stdout: expect.stringMatching(/stuck[^]*Unlocked pool/),
   });
   expect(await pool.isLocked()).toBe(false);
-  const again = await t.cli('force-unlock', 'pool', '--json').done;
+  const again = await t.ask('force-unlock', 'pool', '--json');
   expect([again.code, JSON.parse(again.stdout)]).toEqual([1, { name: 'pool', unlocked: false, holders: [] }]);
 });
 
@@ -80,47 +80,53 @@ test('control characters never reach the terminal, and JSON keeps them', async (
     ['run', text, '--', 'true'],
     ['force-unlock', text],
   ]) {
-    const { stdout, stderr } = await t.cli(...args).done;
+    const { stdout, stderr } = await (args[0] === 'run' ? t.cli(...args).done : t.ask(...args));
     expect(stdout + stderr).toContain('é\\u001b[2J');
     expect(stdout + stderr).toMatch(/^[ -~é\n]+$/);
   }
 });
 
-test.each(['ioredis', 'node-redis'])('ls --watch follows changes through an outage (%s)', async (client) => {
-  const proxy = await startProxy(t.server);
-  try {
-    const cli = t.cli(
-      'ls',
-      '--watch',
-      '--interval',
-      '100ms',
-      '--json',
-      '--url',
-      proxy.url,
-      '--client',
-      client,
-    );
-    await cli.prints(/^\[\]\n/);
-    proxy.swallow();
-    await cli.prints(/LOCK_UNAVAILABLE/, 'stderr');
-    proxy.heal();
-    await t.locks.getLock('late').lock();
-    await cli.prints(/"name":"late"/);
-    cli.child.stdout.destroy();
-    expect((await cli.done).code).toBe(0);
-  } finally {
-    await proxy.stop();
-  }
-});
+test.concurrent.each(['ioredis', 'node-redis'])(
+  'ls --watch follows changes through an outage (%s)',
+  async (client) => {
+    await using t = await openSite();
+    const proxy = await startProxy(t.server);
+    try {
+      const cli = t.cli(
+        'ls',
+        '--watch',
+        '--interval',
+        '100ms',
+        '--json',
+        '--url',
+        proxy.url,
+        '--client',
+        client,
+      );
+      await cli.prints(/^\[\]\n/);
+      proxy.swallow();
+      await cli.prints(/LOCK_UNAVAILABLE/, 'stderr');
+      proxy.heal();
+      await t.locks.getLock('late').lock();
+      await cli.prints(/"name":"late"/);
+      cli.child.stdout.destroy();
+      expect((await cli.done).code).toBe(0);
+    } finally {
+      await proxy.stop();
+    }
+  },
+);
 
-test('ls finds locks among a million keys, in small steps', async () => {
+// As a process, which must write all of a long output before it exits.
+test.concurrent('ls finds locks among a million keys, in small steps', async () => {
+  await using t = await openSite();
   const fill = "for i = ARGV[1], ARGV[1] + 99999 do redis.call('SET', 'data:' .. i, '') end";
   for (let from = 0; from < 1e6; from += 1e5) await t.server.command('EVAL', fill, '0', String(from));
   const held = Array.from({ length: 2000 }, (_, i) => `order:${i}`);
   await Promise.all(held.map((name) => t.locks.getLock(name).lock()));
   await t.server.command('CONFIG', 'RESETSTAT');
 
-  expect(names(await json('ls')).sort()).toEqual(held.sort());
+  expect(names(JSON.parse((await t.cli('ls', '--json').done).stdout)).sort()).toEqual(held.sort());
   const stats = String(await t.server.command('INFO', 'commandstats'));
   expect(stats).not.toContain('cmdstat_keys');
   expect(Number(/cmdstat_scan:calls=(\d+)/.exec(stats)![1])).toBeGreaterThan(100);

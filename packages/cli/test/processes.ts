@@ -12,7 +12,13 @@ const started: ReturnType<typeof startProcess>[] = [];
 /** The developer's own REDIS_URL is never inherited. */
 export function startProcess(command: string, args: string[], env: Env = {}) {
   const child = spawn(command, args, {
-    env: { ...process.env, REDIS_URL: undefined, FORCE_COLOR: undefined, ...env },
+    env: {
+      ...process.env,
+      REDIS_URL: undefined,
+      REDIS_SENTINEL_PASSWORD: undefined,
+      FORCE_COLOR: undefined,
+      ...env,
+    },
   });
   const output = { stdout: '', stderr: '' };
   child.stdout.setEncoding('utf8').on('data', (text) => (output.stdout += text));

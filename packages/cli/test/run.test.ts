@@ -1,12 +1,13 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import { startProxy, waitFor } from '@redlatch/testing';
-import { useServer } from './fixture';
+import { openSite, useSite, type Site } from './fixture';
 import { MAIN, PATIENT, startProcess } from './processes';
 
-const t = useServer();
-const linuxTest = process.platform === 'linux' ? test : test.skip;
-const sh = (script: string, ...options: string[]) =>
-  t.cli('run', 'job', ...options, '--', 'sh', '-c', script);
+const t = useSite();
+const onLinux = (declare: jest.It) => (process.platform === 'linux' ? declare : test.skip);
+const shOn = (site: Site, script: string, ...options: string[]) =>
+  site.cli('run', 'job', ...options, '--', 'sh', '-c', script);
+const sh = (script: string, ...options: string[]) => shOn(t, script, ...options);
 const isLocked = () => t.locks.getLock('job').isLocked();
 const waiters = (count: number) =>
   waitFor(async () => (await t.locks.inspect('job')).waiterCount === count, PATIENT);
@@ -18,8 +19,8 @@ function alive(pids: string[]) {
 }
 
 /** A command and a child that both ignore SIGTERM. */
-async function stubborn(...options: string[]) {
-  const cli = sh('trap "" TERM; sleep 50 & echo $$ $!; wait', ...options);
+async function stubborn(site: Site, ...options: string[]) {
+  const cli = shOn(site, 'trap "" TERM; sleep 50 & echo $$ $!; wait', ...options);
   const pids = (await cli.prints(/(\d+) (\d+)/)).slice(1);
   expect(alive(pids)).toBe(2);
   return { cli, pids };
@@ -36,24 +37,6 @@ test('passes on the arguments as typed, the streams and the exit code', async ()
     stderr: 'oops\n',
   });
   expect(await isLocked()).toBe(false);
-});
-
-test('holds the lock over several leases, with its token in the environment', async () => {
-  const cli = sh('sleep 5; echo $REDLATCH_NAME $REDLATCH_FENCING_TOKEN; read line', '--watchdog', '2s');
-  const [, token] = await cli.prints(/^job (\d+)\n/);
-  expect((await t.locks.inspect('job')).holders).toMatchObject([
-    { fencingToken: Number(token), pid: cli.child.pid, label: 'sh' },
-  ]);
-  cli.child.stdin.end('\n');
-  expect((await cli.done).code).toBe(0);
-});
-
-test('a busy lock runs nothing and names its holder', async () => {
-  await t.locks.getLock('job').lock({ label: 'migration' });
-  const busy = { code: 75, stdout: '', stderr: expect.stringContaining('migration') };
-  expect(await sh('echo ran').done).toEqual(busy);
-  expect(await sh('echo ran', '--wait', '200ms').done).toEqual(busy);
-  expect(await sh('echo ran', '--busy-exit-code', '0').done).toEqual({ code: 0, stdout: '', stderr: '' });
 });
 
 test('--fair waiters run in the order of their arrival', async () => {
@@ -126,66 +109,112 @@ test('children that the command leaves behind do not outlive the lock', async ()
   expect({ code, alive: alive([stdout.trim()]) }).toEqual({ code: 0, alive: 0 });
 });
 
-test('a forced unlock asks the command to stop', async () => {
-  const cli = sh('trap "echo tidied; exit 0" TERM; echo up; sleep 50 & wait', '--watchdog', '3s');
-  await cli.prints(/up/);
-  await t.locks.forceUnlock('job');
-  expect(await cli.done).toEqual({
-    code: 76,
-    stdout: 'up\ntidied\n',
-    stderr: expect.stringContaining('"job"'),
+// These leases are as short as they can be while a stall of 2 s stops no command.
+describe('as time passes', () => {
+  test.concurrent('a busy lock runs nothing and names its holder', async () => {
+    await using t = await openSite();
+    await t.locks.getLock('job').lock({ label: 'migration' });
+    const busy = { code: 75, stdout: '', stderr: expect.stringContaining('migration') };
+    expect(await shOn(t, 'echo ran').done).toEqual(busy);
+    expect(await shOn(t, 'echo ran', '--wait', '2.5s').done).toEqual(busy);
+    expect(await shOn(t, 'echo ran', '--busy-exit-code', '0').done).toEqual({
+      code: 0,
+      stdout: '',
+      stderr: '',
+    });
   });
-});
 
-linuxTest('a loss kills children that moved to another group or session', async () => {
-  const inner = `sh -c 'trap "" TERM; echo $$; exec sleep 50 >/dev/null 2>&1'`;
-  const cli = sh(`timeout 50 ${inner} & setsid ${inner} & wait`, '--watchdog', '3s');
-  const pids = (await cli.prints(/(\d+)\n(\d+)\n/)).slice(1);
-  expect(alive(pids)).toBe(2);
-  await t.locks.forceUnlock('job');
-  expect((await cli.done).code).toBe(76);
-  expect(alive(pids)).toBe(0);
-});
+  test.concurrent('holds the lock over several leases, with its token in the environment', async () => {
+    await using t = await openSite();
+    const cli = shOn(
+      t,
+      'sleep 8.5; echo $REDLATCH_NAME $REDLATCH_FENCING_TOKEN; read line',
+      '--watchdog',
+      '4s',
+      '--grace',
+      '0.1s',
+    );
+    const [, token] = await cli.prints(/^job (\d+)\n/);
+    expect((await t.locks.inspect('job')).holders).toMatchObject([
+      { fencingToken: Number(token), pid: cli.child.pid, label: 'sh' },
+    ]);
+    cli.child.stdin.end('\n');
+    expect((await cli.done).code).toBe(0);
+  });
 
-describe('the command and its child are dead before a rival gets the lock', () => {
-  const expectDeadOnTakeover = (pids: string[]) =>
+  test.concurrent('a forced unlock asks the command to stop', async () => {
+    await using t = await openSite();
+    const cli = shOn(
+      t,
+      'trap "echo tidied; exit 0" TERM; echo up; sleep 50 & wait',
+      '--watchdog',
+      '9s',
+      '--grace',
+      '2.5s',
+    );
+    await cli.prints(/up/);
+    await t.locks.forceUnlock('job');
+    expect(await cli.done).toEqual({
+      code: 76,
+      stdout: 'up\ntidied\n',
+      stderr: expect.stringContaining('"job"'),
+    });
+  });
+
+  onLinux(test.concurrent)('a loss kills children that moved to another group or session', async () => {
+    await using t = await openSite();
+    const inner = `sh -c 'trap "" TERM; echo $$; exec sleep 50 >/dev/null 2>&1'`;
+    const cli = shOn(t, `timeout 50 ${inner} & setsid ${inner} & wait`, '--watchdog', '5s');
+    const pids = (await cli.prints(/(\d+)\n(\d+)\n/)).slice(1);
+    expect(alive(pids)).toBe(2);
+    await t.locks.forceUnlock('job');
+    expect((await cli.done).code).toBe(76);
+    expect(alive(pids)).toBe(0);
+  });
+
+  /** The command and its child must be dead before a rival gets the lock. */
+  const expectDeadOnTakeover = (t: Site, pids: string[]) =>
     expect(t.locks.getLock('job').withLock(() => alive(pids), { waitMs: 30_000 })).resolves.toBe(0);
 
-  test('when Redis falls silent', async () => {
+  test.concurrent('nothing outlives the lock when Redis falls silent', async () => {
+    await using t = await openSite();
     const proxy = await startProxy(t.server);
     try {
-      const { cli, pids } = await stubborn('--url', proxy.url, '--watchdog', '4s');
+      const { cli, pids } = await stubborn(t, '--url', proxy.url, '--watchdog', '5s');
       proxy.swallow();
-      await expectDeadOnTakeover(pids);
+      await expectDeadOnTakeover(t, pids);
       expect((await cli.done).code).toBe(76);
     } finally {
       await proxy.stop();
     }
   });
 
-  test('when the CLI is killed', async () => {
-    const { cli, pids } = await stubborn('--watchdog', '4s');
+  test.concurrent('nothing outlives the lock when the CLI is killed', async () => {
+    await using t = await openSite();
+    const { cli, pids } = await stubborn(t, '--watchdog', '5s');
     cli.child.kill('SIGKILL');
-    await expectDeadOnTakeover(pids);
+    await expectDeadOnTakeover(t, pids);
   });
 
-  test('when the CLI is frozen', async () => {
-    const { cli, pids } = await stubborn('--watchdog', '4s');
+  test.concurrent('nothing outlives the lock when the CLI is frozen', async () => {
+    await using t = await openSite();
+    const { cli, pids } = await stubborn(t, '--watchdog', '5s');
     cli.child.kill('SIGSTOP');
-    await expectDeadOnTakeover(pids);
+    await expectDeadOnTakeover(t, pids);
     cli.child.kill('SIGCONT');
     expect((await cli.done).code).toBe(76);
   });
 
-  test('when the supervisor is killed', async () => {
-    const { cli, pids } = await stubborn();
+  test.concurrent('nothing outlives the lock when the supervisor is killed', async () => {
+    await using t = await openSite();
+    const { cli, pids } = await stubborn(t);
     process.kill(Number(execFileSync('ps', ['-o', 'ppid=', '-p', pids[0]])), 'SIGKILL');
-    await expectDeadOnTakeover(pids);
+    await expectDeadOnTakeover(t, pids);
     expect((await cli.done).code).toBe(70);
   });
 });
 
-linuxTest('on a terminal, the command reads input and gets Ctrl-C but not Ctrl-Z', async () => {
+onLinux(test)('on a terminal, the command reads input and gets Ctrl-C but not Ctrl-Z', async () => {
   const job = `test -t 0 && echo terminal; read a; echo "read $a"; read b; echo "read $b"; sleep 50`;
   const terminal = startProcess(
     'script',

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { createLockClient, createRedlockClient, type LockClient, type RedlockClient } from 'redlatch';
 import { CliError } from '../exit.js';
 import { messageOf } from '../output.js';
@@ -26,10 +25,14 @@ export interface Deployment {
 const ANSWER_WITHIN_S = 5;
 
 export function answered<T>(request: Promise<T>): Promise<T> {
-  const silence = sleep(ANSWER_WITHIN_S * 1000).then(() => {
-    throw new CliError('CONNECTION_FAILED', `no answer within ${String(ANSWER_WITHIN_S)} s`);
+  let timer: NodeJS.Timeout;
+  const silence = new Promise<never>((_, reject) => {
+    timer = setTimeout(
+      () => reject(new CliError('CONNECTION_FAILED', `no answer within ${String(ANSWER_WITHIN_S)} s`)),
+      ANSWER_WITHIN_S * 1000,
+    );
   });
-  return Promise.race([request, silence]);
+  return Promise.race([request, silence]).finally(() => clearTimeout(timer));
 }
 
 function targetsOf({ url, cluster, sentinel }: GlobalOptions): Target[] {
