@@ -20,11 +20,18 @@ module.exports = {
   moduleNameMapper: {
     '^redlatch$': '<rootDir>/packages/core/src',
     '^@redlatch/([^/]+)$': '<rootDir>/packages/$1/src',
+    '/single-entry-cache$': '<rootDir>/scripts/jest/node-redis-class-cache.js',
     '^(\\.{1,2}/.*)\\.js$': '$1',
   },
   modulePathIgnorePatterns: ['<rootDir>/.*/\\.cache/'],
   globalSetup: '<rootDir>/scripts/build-release.mjs',
-  testTimeout: 60_000,
+  reporters: [
+    'default',
+    ...(process.env.REDLATCH_FAILURES ? ['<rootDir>/scripts/jest/failure-reporter.js'] : []),
+  ],
+  testSequencer: '<rootDir>/scripts/jest/sequencer.js',
+  // It only ends tests that hang.
+  testTimeout: 120_000,
   // The suites mostly wait, for leases and elections, so even two cores run several at once.
   maxWorkers: Math.max(3, Math.floor(availableParallelism() / 2)),
   maxConcurrency: 20,

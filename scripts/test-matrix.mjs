@@ -2,11 +2,8 @@
 //
 //   npm run test:matrix -- [ROW...] [JEST ARGUMENT...]
 import { spawnSync } from 'node:child_process';
-import { mkdtempSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { tmpdir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { installFromConda } from '@redlatch/testing';
 
 // Servers and Node versions fail independently of each other, so each appears once, not in every pairing.
@@ -22,7 +19,6 @@ const jest = [
   createRequire(import.meta.url).resolve('jest/bin/jest'),
   ...args.filter((arg) => !chosen.includes(arg)),
 ];
-const repeatFailed = fileURLToPath(new URL('repeat-failed.mjs', import.meta.url));
 const results = [];
 
 for (const row of chosen.length > 0 ? chosen : Object.keys(ROWS)) {
@@ -35,13 +31,11 @@ for (const row of chosen.length > 0 ? chosen : Object.keys(ROWS)) {
   const env = {
     ...process.env,
     REDLATCH_REDIS_BINARY: binary,
+    REDLATCH_MATRIX_ROW: row,
     PATH: dirname(runtime) + delimiter + process.env.PATH,
   };
   const startedAt = Date.now();
-  const report = join(mkdtempSync(join(tmpdir(), 'redlatch-matrix-')), 'report.json');
-  const run = (...words) => spawnSync(runtime, words, { env, stdio: 'inherit' }).status === 0;
-  const passed = run(...jest, '--json', `--outputFile=${report}`) || run(repeatFailed, report);
-  rmSync(dirname(report), { recursive: true });
+  const passed = spawnSync(runtime, jest, { env, stdio: 'inherit' }).status === 0;
   results.push({ ...versions, passed, seconds: Math.round((Date.now() - startedAt) / 1000) });
 }
 

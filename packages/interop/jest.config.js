@@ -9,5 +9,4 @@ module.exports = {
   globalSetup: join(__dirname, 'test/support/build-java.cjs'),
   // More would load a small machine while the suite measures waking.
   maxWorkers: 2,
-  testTimeout: 90_000,
 };
