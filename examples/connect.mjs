@@ -7,8 +7,8 @@ if (!process.env.REDIS_URL) throw new Error('Set REDIS_URL, for example to redis
 
 export const redis = new Redis(process.env.REDIS_URL);
 
-// A lease of 3 s instead of the default 30 s, so that a takeover is quick to watch.
-export const locks = createLockClient({ redis: ioredisAdapter(redis), watchdogMs: 3000 });
+// A lease of 4 s instead of the default 30 s, so that a takeover is quick to watch.
+export const locks = createLockClient({ redis: ioredisAdapter(redis), watchdogMs: 4000 });
 
 export async function close() {
   await locks.close();

@@ -2,20 +2,25 @@ import { join } from 'node:path';
 import { startRedis, waitFor, type RedisServer } from '@redlatch/testing';
 import { startNode, stopProcesses } from '../../packages/cli/test/processes';
 
-let server: RedisServer;
-beforeAll(async () => {
-  server = await startRedis();
-});
-afterEach(async () => {
-  await stopProcesses();
-  await server.command('FLUSHALL');
-});
-afterAll(() => server.stop());
+afterEach(stopProcesses);
+afterAll(stopProcesses);
 
-const start = (name: string) =>
-  startNode([join(__dirname, '..', `${name}.mjs`)], { REDIS_URL: server.url, PORT: '0' });
+/** Declares a test that starts examples on a server of its own. Those that wait for a lease to end are `concurrent`. */
+function exampleTest(
+  title: string,
+  body: (start: (name: string) => ReturnType<typeof startNode>, server: RedisServer) => Promise<void>,
+  { concurrent = false } = {},
+) {
+  (concurrent ? test.concurrent : test)(title, async () => {
+    await using server = await startRedis();
+    await body(
+      (name) => startNode([join(__dirname, '..', `${name}.mjs`)], { REDIS_URL: server.url, PORT: '0' }),
+      server,
+    );
+  });
+}
 
-test('order-service charges each order once across two replicas', async () => {
+exampleTest('order-service charges each order once across two replicas', async (start, server) => {
   const replicas = [start('order-service'), start('order-service')];
   const urls = await Promise.all(replicas.map(async (replica) => (await replica.prints(/http:\S+/))[0]));
   const statuses = await Promise.all(
@@ -30,7 +35,7 @@ test('order-service charges each order once across two replicas', async () => {
   expect(charges).toEqual(['1', '1', '1']);
 });
 
-test('cron-once runs on one replica, also when another starts late', async () => {
+exampleTest('cron-once runs on one replica, also when another starts late', async (start, server) => {
   const results = await Promise.all([1, 2, 3].map(() => start('cron-once').done));
   results.push(await start('cron-once').done);
   expect(results.map(({ code }) => code)).toEqual([0, 0, 0, 0]);
@@ -38,29 +43,33 @@ test('cron-once runs on one replica, also when another starts late', async () =>
   expect(await server.command('GET', 'example:reports-sent')).toBe('1');
 });
 
-test('leader-election replaces a leader that is paused, killed or ended', async () => {
-  const first = start('leader-election');
-  const [, firstTerm] = await first.prints(/term (\d+)/);
-  const second = start('leader-election');
-  await second.prints(/standing by/);
-  expect(second.output.stdout).not.toContain('leading');
+exampleTest(
+  'leader-election replaces a leader that is paused, killed or ended',
+  async (start, server) => {
+    const first = start('leader-election');
+    const [, firstTerm] = await first.prints(/term (\d+)/);
+    const second = start('leader-election');
+    await second.prints(/standing by/);
+    expect(second.output.stdout).not.toContain('leading');
 
-  first.child.kill('SIGSTOP');
-  const [, secondTerm] = await second.prints(/term (\d+)/);
-  expect(Number(secondTerm)).toBeGreaterThan(Number(firstTerm));
-  first.child.kill('SIGCONT');
-  await first.prints(/deposed\nstanding by/);
+    first.child.kill('SIGSTOP');
+    const [, secondTerm] = await second.prints(/term (\d+)/);
+    expect(Number(secondTerm)).toBeGreaterThan(Number(firstTerm));
+    first.child.kill('SIGCONT');
+    await first.prints(/deposed\nstanding by/);
 
-  second.child.kill('SIGKILL');
-  await first.prints(/deposed[^]*leading/);
-  await waitFor(async () => (await server.command('GET', 'example:leader')) === String(first.child.pid));
+    second.child.kill('SIGKILL');
+    await first.prints(/deposed[^]*leading/);
+    await waitFor(async () => (await server.command('GET', 'example:leader')) === String(first.child.pid));
 
-  first.child.kill('SIGTERM');
-  expect(await first.done).toMatchObject({ code: 0, stderr: '' });
-  expect(await server.command('KEYS', '*:leader')).toEqual(['example:leader']);
-});
+    first.child.kill('SIGTERM');
+    expect(await first.done).toMatchObject({ code: 0, stderr: '' });
+    expect(await server.command('KEYS', '*:leader')).toEqual(['example:leader']);
+  },
+  { concurrent: true },
+);
 
-test('cache-refill refills once and never shows half a price', async () => {
+exampleTest('cache-refill refills once and never shows half a price', async (start) => {
   const results = await Promise.all([1, 2, 3].map(() => start('cache-refill').done));
   expect(results.filter(({ stdout }) => stdout.includes('refilling'))).toHaveLength(1);
   for (const { code, stdout } of results) {
@@ -69,13 +78,17 @@ test('cache-refill refills once and never shows half a price', async () => {
   }
 });
 
-test('fenced-write rejects the paused holder', async () => {
-  const { code, stdout } = await start('fenced-write').done;
-  expect(stdout.trim().split('\n')).toEqual([
-    'next holder: write accepted',
-    'paused holder: write rejected',
-    'paused holder: told that the lock was lost',
-  ]);
-  expect(code).toBe(0);
-  expect(await server.command('HGET', 'example:document', 'body')).toBe('next holder');
-});
+exampleTest(
+  'fenced-write rejects the paused holder',
+  async (start, server) => {
+    const { code, stdout } = await start('fenced-write').done;
+    expect(stdout.trim().split('\n')).toEqual([
+      'next holder: write accepted',
+      'paused holder: write rejected',
+      'paused holder: told that the lock was lost',
+    ]);
+    expect(code).toBe(0);
+    expect(await server.command('HGET', 'example:document', 'body')).toBe('next holder');
+  },
+  { concurrent: true },
+);

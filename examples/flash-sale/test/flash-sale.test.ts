@@ -2,8 +2,6 @@ import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { startRedis, waitFor } from '@redlatch/testing';
 
-jest.setTimeout(120_000);
-
 function startSale(redisUrl = '') {
   let child;
   const finished = new Promise<{ code: number; stdout: string; stderr: string }>((resolve) => {
@@ -19,6 +17,7 @@ async function ordersKeyOf(server, round: string): Promise<string> {
   let key;
   await waitFor(async () => ([key] = await server.command('KEYS', `flash-sale:*:${round}:orders`)).length, {
     timeoutMs: 100_000,
+    intervalMs: 100,
   });
   return key;
 }

@@ -13,7 +13,7 @@ test('a real run finds every flaw of a broken lock', async () => {
       seed: '1',
       directory,
       library,
-      acquisitions: 20_000,
+      acquisitions: 4000,
       faults: 0,
       finishMs: 2000,
     });

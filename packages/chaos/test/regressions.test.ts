@@ -8,6 +8,8 @@ test.concurrent.each(['ioredis', 'node-redis'])(
   async (adapter) => {
     const set = await startSentinel({ replicas: 1, sentinels: 1 });
     const [primary, replica] = set.servers;
+    // However long the restart takes, the Sentinel goes on naming this primary.
+    await set.sentinels[0].command('SENTINEL', 'SET', set.name, 'down-after-milliseconds', '30000');
     const addresses = set.sentinels.map(({ host, port }) => ({ host, port }));
     const [connection] = await connect({ adapter, routes: {}, sentinel: { name: set.name, addresses } });
     const locks = createLockClient({ redis: connection.adapter });

@@ -1,14 +1,14 @@
-import { adapterConformance } from '@redlatch/testing';
 import { connectIoredis, versions } from './clients';
+import { testConformance } from './conformance';
 
-describe.each(['standalone', 'sentinel', 'cluster'])('%s', (topology) => {
-  const suite = adapterConformance(topology);
-  afterAll(() => suite.stop());
+const options = { keyPrefix: 'app[1]*:', stringNumbers: true };
 
-  describe.each(versions)('%s', (_, ioredis) => {
-    const options = { keyPrefix: 'app[1]*:', stringNumbers: true };
-    for (const { name, run } of suite.cases) {
-      test(name, () => run(async (target) => connectIoredis(ioredis, topology, target, options)));
-    }
-  });
-});
+testConformance(
+  ['standalone', 'sentinel', 'cluster'].flatMap((topology) =>
+    versions.map(([version, ioredis]) => ({
+      title: `${version}, ${topology}`,
+      topology,
+      connect: async (target) => connectIoredis(ioredis, topology, target, options),
+    })),
+  ),
+);

@@ -155,7 +155,7 @@ test("a loss aborts the hold's signal and rejects the call", async () => {
       await once(currentHold().signal, 'abort');
     }
   }
-  const { service, locks } = await serviceOf(Service, { watchdogMs: 1500 });
+  const { service, locks } = await serviceOf(Service, { watchdogMs: 4500 });
   const rejected = expect(service.work()).rejects.toThrow(LockLostError);
   await waitFor(() => locks.forceUnlock('a'));
   await rejected;

@@ -1,22 +1,18 @@
-import { adapterConformance } from '@redlatch/testing';
+import { testConformance } from '../../ioredis/test/conformance';
 import { connectNodeRedis, versions } from './clients';
 
-describe.each([
-  ['standalone', 'standalone'],
-  ['pool', 'standalone'],
-  ['sentinel', 'sentinel'],
-  ['cluster', 'cluster'],
-])('%s', (kind, topology) => {
-  const suite = adapterConformance(topology);
-  afterAll(() => suite.stop());
+const TOPOLOGIES = { standalone: 'standalone', pool: 'standalone', sentinel: 'sentinel', cluster: 'cluster' };
 
-  describe.each(versions)('%s', (_, redis) => {
+testConformance(
+  versions.flatMap(([version, redis]) => {
     const { BLOB_STRING, NUMBER } = redis.RESP_TYPES;
     const typeMapping = { [BLOB_STRING]: Buffer, [NUMBER]: String };
     // node-redis 5 has no key prefix and ignores the option.
     const options = { keyPrefix: 'app[1]*:', commandOptions: { typeMapping } };
-    for (const { name, run } of suite.cases) {
-      test(name, () => run((target) => connectNodeRedis(redis, kind, target, options)));
-    }
-  });
-});
+    return Object.entries(TOPOLOGIES).map(([kind, topology]) => ({
+      title: `${version}, ${kind}`,
+      topology,
+      connect: (target) => connectNodeRedis(redis, kind, target, options),
+    }));
+  }),
+);

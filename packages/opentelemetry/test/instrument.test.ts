@@ -30,7 +30,7 @@ beforeAll(async () => {
   context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable());
 });
 beforeEach(() => {
-  locks = createLockClient({ redis: ioredisAdapter(redis), watchdogMs: 3000 });
+  locks = createLockClient({ redis: ioredisAdapter(redis), watchdogMs: 4500 });
   exporter = new InMemorySpanExporter();
   reader = new OnDemandReader();
   providers = {

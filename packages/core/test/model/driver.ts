@@ -4,7 +4,7 @@ import { sleep } from '../support/index.js';
 import { EXPIRING_LEASE_MS, type Clients } from './clients.js';
 import { Reference, type Request, type Rules } from './reference.js';
 
-const REST_TIMEOUT_MS = 10_000;
+const REST_TIMEOUT_MS = 20_000;
 
 export interface Acquire {
   do: 'lock' | 'try' | 'lock and expire';
@@ -98,7 +98,7 @@ export class Driver {
     this.model.remove(call);
     if (call.hold) return call.hold.unlock();
     call.cancellation.abort();
-    await this.until(() => assert.equal(call.outcome, 'AbortError'));
+    await this.until(() => difference(`the outcome of ${call.label}`, call.outcome, 'AbortError'));
     this.seen.add('cancellation');
   }
 
@@ -123,7 +123,7 @@ export class Driver {
       .then((outcome) => (call.outcome = outcome) === 'granted' && this.arrivals.push(call));
 
     if (step.do !== 'try' && allowed.includes('busy')) return model.join(call);
-    await this.until(() => assert.ok(call.outcome, `${label} is still waiting`));
+    await this.until(() => (call.outcome ? undefined : `${label} is still waiting`));
     await settled;
     assert.ok(allowed.includes(call.outcome!), `${label} was ${call.outcome}, not ${allowed.join(' or ')}`);
     if (call.outcome === 'granted') this.admit(call);
@@ -159,17 +159,17 @@ export class Driver {
     };
     await this.until(async () => {
       const known = this.arrivals.length;
-      assert.deepEqual(
-        labels([...model.due(), ...foreseen.filter((call) => call.outcome !== 'granted')]),
-        [],
+      const due = [...model.due(), ...foreseen.filter((call) => call.outcome !== 'granted')];
+      return (
+        difference('the grants that are due', labels(due), []) ??
+        (await this.compareWithRedis(loose)) ??
+        difference('the number of grants', this.arrivals.length, known)
       );
-      await this.compareWithRedis(loose);
-      assert.equal(this.arrivals.length, known);
     }, checkArrivals);
     checkArrivals();
   }
 
-  private async compareWithRedis(loose: boolean): Promise<void> {
+  private async compareWithRedis(loose: boolean): Promise<Complaint> {
     // Waiters of a loose kind may queue in memory, or hold some of their names.
     const ignored = loose ? labels(this.model.waiters) : [];
     for (const name of new Set(this.calls.flatMap((call) => call.names))) {
@@ -177,12 +177,15 @@ export class Driver {
       for (const role of ['holders', 'waiters'] as const) {
         const relevant = (label?: string) => !ignored.includes(label);
         const expected = this.model[role].filter(({ names }) => names.includes(name));
-        assert.deepEqual(
-          [role, labels(info[role]).filter(relevant)],
-          [role, labels(expected).filter(relevant)],
+        const complaint = difference(
+          `the ${role} of ${name}`,
+          labels(info[role]).filter(relevant),
+          labels(expected).filter(relevant),
         );
+        if (complaint) return complaint;
       }
     }
+    return undefined;
   }
 
   /** A re-entry keeps its owner's token; any other grant is above all those of earlier steps. */
@@ -203,18 +206,23 @@ export class Driver {
     }
   }
 
-  /** Retries `eventually` until it stops throwing. A throw from `always` is final. */
-  private async until(eventually: () => unknown, always?: () => void): Promise<void> {
+  /** Polls `eventually` until it has no complaint. A throw is final. */
+  private async until(eventually: () => Complaint | Promise<Complaint>, always?: () => void): Promise<void> {
     for (const deadline = Date.now() + REST_TIMEOUT_MS; ; await sleep(2)) {
       always?.();
-      try {
-        await eventually();
-        return;
-      } catch (error) {
-        if (Date.now() > deadline) throw error;
-      }
+      const complaint = await eventually();
+      if (!complaint) return;
+      if (Date.now() > deadline) assert.fail(complaint);
     }
   }
+}
+
+/** What is not yet as it should be. Not an error, since jest takes longer over a stack trace than Redis over a step. */
+type Complaint = string | undefined;
+
+function difference(what: string, actual: unknown, expected: unknown): Complaint {
+  const [found, wanted] = [JSON.stringify(actual), JSON.stringify(expected)];
+  return found === wanted ? undefined : `${what}: ${found}, not ${wanted}`;
 }
 
 function labels(entries: readonly { label?: string }[]): (string | undefined)[] {

@@ -1,12 +1,13 @@
 // Runs one case against the built packages, under --expose-gc, and prints its figures as JSON.
-const { setImmediate: nextTurn } = require('node:timers/promises');
-const { waitFor } = require('@redlatch/testing');
+const { setImmediate: nextTurn, setTimeout: sleep } = require('node:timers/promises');
 const { connect, createClient } = require('../support/open.cjs');
 
-const [name, driver, url, prefix] = process.argv.slice(2);
+const [name, driver, url, prefix, fullSize] = process.argv.slice(2);
+/** However slow the machine, no lease ends. */
+const LEASE_MS = 600_000;
 
 async function client() {
-  return createClient([(await connect(driver, url)).adapter], { prefix });
+  return createClient([(await connect(driver, url)).adapter], { prefix, watchdogMs: LEASE_MS });
 }
 
 async function heapBytes() {
@@ -27,7 +28,7 @@ async function growth(load) {
     return peak - before;
   };
   await bytesAt(100);
-  return { quarter: await bytesAt(2500), full: await bytesAt(10_000) };
+  return { quarter: await bytesAt(fullSize / 4), full: await bytesAt(Number(fullSize)) };
 }
 
 const cases = {
@@ -62,11 +63,11 @@ const cases = {
     for (const event of Object.keys(events)) producer.on(event, () => events[event]++);
     const holds = await Promise.all(
       names.map(
-        async (owner) => new WeakRef(await producer.getLock(owner, { owner }).lock({ leaseMs: 15_000 })),
+        async (owner) => new WeakRef(await producer.getLock(owner, { owner }).lock({ leaseMs: LEASE_MS })),
       ),
     );
     await Promise.all(names.map((owner) => worker.getLock(owner, { owner }).unlock()));
-    await waitFor(() => events.released + events.lost >= names.length, { timeoutMs: 30_000 });
+    while (events.released + events.lost < names.length) await sleep(25);
     await heapBytes();
     return { ...events, kept: holds.filter((hold) => hold.deref()).length };
   },

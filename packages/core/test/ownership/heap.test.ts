@@ -1,44 +1,51 @@
 import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { alone } from '../races/alone.js';
-import { scenario, type Scope } from '../support/index.js';
+import { DRIVERS, Scope, sharedServers } from '../support/index.js';
 
-async function measure(scope: Scope, name: string): Promise<Record<string, number>> {
+/** One at a time, since each keeps a core busy. */
+function onEachAdapter(title: string, body: (scope: Scope) => Promise<void>): void {
+  test.each(DRIVERS)(`${title} (%s)`, async (driver) => body(new Scope(driver, await sharedServers(1))));
+}
+
+async function measure(scope: Scope, name: string, size = 0): Promise<Record<string, number>> {
   const fixture = [
     join(__dirname, 'heap.fixture.cjs'),
     name,
     scope.driver,
     scope.servers[0].url,
     scope.prefix,
+    String(size),
   ];
   const { stdout } = await promisify(execFile)(
     process.execPath,
     ['--expose-gc', '--max-old-space-size=512', ...fixture],
-    { timeout: 55_000 },
+    { timeout: 110_000 },
   );
   return JSON.parse(stdout);
 }
 
-alone('a callback that ends with `void again()` queues each run, on a flat heap', async (scope) => {
+onEachAdapter('a callback that ends with `void again()` queues each run, on a flat heap', async (scope) => {
   const figures = await measure(scope, 'again');
   expect(figures).toMatchObject({ runs: 25_000, repeatedTokens: 0, rivalTurns: 1 });
   expect(figures.bytesPerRun).toBeLessThan(40);
 });
 
-scenario('a producer reports 5,000 handed-over locks as released, and keeps none', async (scope) => {
+onEachAdapter('a producer reports 5,000 handed-over locks as released, and keeps none', async (scope) => {
   expect(await measure(scope, 'handOver')).toEqual({ released: 5000, lost: 0, kept: 0 });
 });
 
 for (const [name, what] of Object.entries({
-  multi: 're-entering each name of a 10,000-name multi-lock',
-  nestOneName: 'nesting one name 10,000 deep',
-  nestManyNames: 'nesting 10,000 names',
+  multi: 're-entering each name of a large multi-lock',
+  nestOneName: 'nesting one name thousands deep',
+  nestManyNames: 'nesting thousands of names',
 })) {
-  alone(`${what} takes linear memory`, async (scope) => {
-    const { quarter, full } = await measure(scope, name);
+  onEachAdapter(`${what} takes linear memory`, async (scope) => {
+    // What grows lies above the adapter, so one of them is enough for the most names that a multi-lock takes.
+    const size = scope.driver === 'ioredis' ? 10_000 : 2000;
+    const { quarter, full } = await measure(scope, name, size);
     // Four times the size would take 16 times the memory if growth were quadratic.
     expect(full / quarter).toBeLessThan(6);
-    expect(full / 10_000).toBeLessThan(15_000);
+    expect(full / size).toBeLessThan(15_000);
   });
 }

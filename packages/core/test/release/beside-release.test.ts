@@ -93,7 +93,11 @@ describe('under contention', () => {
     const key = `${scope.prefix}-counter`;
     const working = Promise.all(peers.map((peer) => peer.work(roles, key)));
     const takeovers = () => Promise.all(peers.map((peer) => peer.takeovers()));
-    await Promise.race([working, waitFor(async () => Math.min(...(await takeovers())) >= 10)]);
+    const enough = waitFor(async () => Math.min(...(await takeovers())) >= 10, {
+      timeoutMs: 100_000,
+      intervalMs: 100,
+    });
+    await Promise.race([working, enough]);
     await Promise.all(peers.map((peer) => peer.stop()));
     const sides = await working;
     return { sides, turns: sides.flat(), counter: Number(await scope.servers[0].command('GET', key)) };

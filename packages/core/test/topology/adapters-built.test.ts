@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { startRedis } from '@redlatch/testing';
 
-const node = (...args) => promisify(execFile)(process.execPath, args, { cwd: __dirname, timeout: 50_000 });
+const node = (...args) => promisify(execFile)(process.execPath, args, { cwd: __dirname, timeout: 110_000 });
 
 test('the types accept every kind of client without a cast', async () => {
   const flags = [

@@ -1,5 +1,5 @@
 import { startCluster, waitFor } from '@redlatch/testing';
-import { handOver, holdAgainstRival, openParties, PATIENT, renewed } from './parties';
+import { handOver, holdAgainstRival, openParties, PATIENT, renewed, SHORT_LEASE_MS } from './parties';
 
 const NAMES = ['plain', '{tag}own', '{}', '{}{late}', 'a}b{', '{open', '{{nested}}', 'a b:*?[x]\\', '鍵🔒\n'];
 const KINDS = {
@@ -13,29 +13,40 @@ const KINDS = {
   redisson: (locks, name) => locks.getRedissonLock(name),
 };
 
-describe.each([0, 1])('a Cluster with %i replicas for each primary', (replicas) => {
-  let cluster;
-  beforeAll(async () => (cluster = await startCluster({ replicas })));
-  afterAll(() => cluster.stop());
-  const open = (options?) => openParties('cluster', cluster.servers, options);
-  const primaries = () => cluster.servers.slice(0, 3);
-  const primaryOf = async (key) => cluster.primaryOf(await cluster.slotOf(key));
+/** By the number of replicas for each primary. */
+let clusters;
+beforeAll(async () => {
+  clusters = await Promise.all([0, 1].map((replicas) => startCluster({ replicas })));
+  // No test here is about failover, so a node that stalls must not cause one.
+  for (const server of clusters[1].servers)
+    await server.command('CONFIG', 'SET', 'cluster-node-timeout', '15000');
+});
+afterAll(() => Promise.all(clusters.map((cluster) => cluster.stop())));
 
-  async function moveSlotOf(key, options?) {
-    const source = await primaryOf(key);
-    await cluster.moveSlot(
-      await cluster.slotOf(key),
-      primaries().find((other) => other !== source),
-      options,
-    );
-  }
+/** The tests of one `describe` run at once, on both Clusters. */
+function onEach(title, body) {
+  test.concurrent.each([0, 1])(`${title} (%i replicas)`, (replicas) => body(clusters[replicas]));
+}
 
-  test.each(Object.keys(KINDS))('the %s kind excludes and hands over, whatever the name', async (kind) => {
-    await using parties = await open();
+const open = (cluster, options?) => openParties('cluster', cluster.servers, options);
+const primaryOf = async (cluster, key) => cluster.primaryOf(await cluster.slotOf(key));
+
+async function moveSlotOf(cluster, key, options?) {
+  const source = await primaryOf(cluster, key);
+  const target = cluster.servers.slice(0, 3).find((other) => other !== source);
+  await cluster.moveSlot(await cluster.slotOf(key), target, options);
+}
+
+describe.each([0, 1])('with %i replicas, whatever the name', (replicas) => {
+  let parties;
+  beforeAll(async () => (parties = await open(clusters[replicas])));
+  afterAll(() => parties[Symbol.asyncDispose]());
+
+  test.each(Object.keys(KINDS))('the %s kind excludes and hands over', async (kind) => {
     await parties.each(({ locks, rival, prefix }) =>
       Promise.all(
         // The last two kinds live outside the prefix.
-        NAMES.map((name) => name + prefix).map(async (name) => {
+        NAMES.map((name) => `${name}${prefix} ${kind}`).map(async (name) => {
           const hold = await KINDS[kind](locks, name).lock(PATIENT);
           expect(await KINDS[kind](rival, name).tryLock()).toBeNull();
           const next = KINDS[kind](rival, name).lock(PATIENT);
@@ -46,31 +57,36 @@ describe.each([0, 1])('a Cluster with %i replicas for each primary', (replicas) 
       ),
     );
   });
+});
 
-  test('read locks are shared, latches open and list() sees every shard, under a key prefix', async () => {
-    await using parties = await open({ driver: { keyPrefix: 'app:' } });
-    await parties.each(async ({ locks, rival }) => {
-      for (const name of NAMES) {
-        await locks.getReadWriteLock(name).readLock().lock(PATIENT);
-        await rival.getReadWriteLock(name).readLock().lock(PATIENT);
-      }
-      const held = await locks.list();
-      expect(held.map(({ name, holders }) => [name, holders.length]).sort()).toEqual(
-        NAMES.map((name) => [name, 2]).sort(),
-      );
-      for (const name of NAMES.map((name) => `${name} latch`)) {
-        await locks.getCountDownLatch(name).trySetCount(1);
-        const opened = rival.getCountDownLatch(name).wait(PATIENT);
-        expect(await locks.getCountDownLatch(name).countDown()).toBe(0);
-        await opened;
-      }
-    });
-  });
+describe('at rest', () => {
+  onEach(
+    'read locks are shared, latches open and list() sees every shard, under a key prefix',
+    async (cluster) => {
+      await using parties = await open(cluster, { driver: { keyPrefix: 'app:' } });
+      await parties.each(async ({ locks, rival }) => {
+        for (const name of NAMES) {
+          await locks.getReadWriteLock(name).readLock().lock(PATIENT);
+          await rival.getReadWriteLock(name).readLock().lock(PATIENT);
+        }
+        const held = await locks.list();
+        expect(held.map(({ name, holders }) => [name, holders.length]).sort()).toEqual(
+          NAMES.map((name) => [name, 2]).sort(),
+        );
+        for (const name of NAMES.map((name) => `${name} latch`)) {
+          await locks.getCountDownLatch(name).trySetCount(1);
+          const opened = rival.getCountDownLatch(name).wait(PATIENT);
+          expect(await locks.getCountDownLatch(name).countDown()).toBe(0);
+          await opened;
+        }
+      });
+    },
+  );
 
-  test('multi-locks across shards exclude each other in either order', async () => {
+  onEach('multi-locks across shards exclude each other in either order', async (cluster) => {
     const names = ['{a}', '{b}', '{c}'];
-    expect(new Set(await Promise.all(names.map(primaryOf))).size).toBe(3);
-    await using parties = await open();
+    expect(new Set(await Promise.all(names.map((name) => primaryOf(cluster, name)))).size).toBe(3);
+    await using parties = await open(cluster);
     await parties.each(async ({ locks, rival }) => {
       const log = [];
       const work = async (client, order) => {
@@ -86,9 +102,11 @@ describe.each([0, 1])('a Cluster with %i replicas for each primary', (replicas) 
       expect(log.join()).toBe(Array(20).fill('in,out').join());
     });
   });
+});
 
-  test('holds in many slots outlive their first lease, through a script flush', async () => {
-    await using parties = await open({ watchdogMs: 3000 });
+describe('while slots move and scripts are flushed', () => {
+  onEach('holds in many slots outlive their first lease, through a script flush', async (cluster) => {
+    await using parties = await open(cluster, { watchdogMs: SHORT_LEASE_MS });
     const names = Array.from({ length: 60 }, (_, index) => (index % 2 ? `name ${index}` : `{${index}}`));
     await parties.each(async (party) => {
       party.holds = await Promise.all(names.map((name) => party.locks.getLock(name).lock(PATIENT)));
@@ -102,42 +120,48 @@ describe.each([0, 1])('a Cluster with %i replicas for each primary', (replicas) 
     });
   });
 
-  test('a hold and its waiter survive the move of their slot', async () => {
-    await using parties = await open({ watchdogMs: 3000 });
+  onEach('a hold and its waiter survive the move of their slot', async (cluster) => {
+    await using parties = await open(cluster, { watchdogMs: SHORT_LEASE_MS });
     await parties.each((party) => holdAgainstRival(party, '{moved}'));
-    await moveSlotOf('{moved}');
+    await moveSlotOf(cluster, '{moved}');
     await parties.each(async (party) => {
       await renewed(party.hold);
       await handOver(party);
     });
   });
 
-  test('a slot held in mid-migration renews and releases, and grants by the time it has moved', async () => {
-    await using parties = await open({ watchdogMs: 6000 });
-    await parties.each(async (party) => {
-      party.released = await party.locks.getLock('{stuck}released').lock(PATIENT);
-      await holdAgainstRival(party, '{stuck}held');
-    });
-    await moveSlotOf('{stuck}', {
-      during: () =>
-        parties.each(async (party) => {
-          party.fresh = party.rival.getLock('{stuck}fresh').lock(PATIENT);
-          party.fresh.catch(() => {});
-          await party.released.unlock();
-          expect(await party.rival.getLock('{stuck}released').isLocked()).toBe(false);
-          // Longer than a lease, and than a waiter may stay silent.
-          for (let renewals = 0; renewals < 4; renewals++) await renewed(party.hold);
-          expect((await party.locks.inspect('{stuck}held')).waiterCount).toBe(1);
-        }),
-    });
-    await parties.each(async (party) => {
-      await (await party.fresh).unlock();
-      await handOver(party);
-    });
-  });
+  onEach(
+    'a slot held in mid-migration renews and releases, and grants by the time it has moved',
+    async (cluster) => {
+      await using parties = await open(cluster, { watchdogMs: SHORT_LEASE_MS });
+      await parties.each(async (party) => {
+        party.released = await party.locks.getLock('{stuck}released').lock(PATIENT);
+        await holdAgainstRival(party, '{stuck}held');
+      });
+      await moveSlotOf(cluster, '{stuck}', {
+        during: () =>
+          parties.each(async (party) => {
+            party.fresh = party.rival.getLock('{stuck}fresh').lock(PATIENT);
+            party.fresh.catch(() => {});
+            await party.released.unlock();
+            expect(await party.rival.getLock('{stuck}released').isLocked()).toBe(false);
+            // Longer than a lease, and than a waiter may stay silent.
+            for (let renewals = 0; renewals < 4; renewals++) await renewed(party.hold);
+            expect((await party.locks.inspect('{stuck}held')).waiterCount).toBe(1);
+          }),
+      });
+      await parties.each(async (party) => {
+        await (await party.fresh).unlock();
+        await handOver(party);
+      });
+    },
+  );
+});
 
-  test('a counter stays exact and tokens rise while its slot keeps moving', async () => {
-    await using parties = await open();
+// Apart from the tests with short leases, because it keeps this process busy.
+describe('under contention', () => {
+  onEach('a counter stays exact and tokens rise while its slot keeps moving', async (cluster) => {
+    await using parties = await open(cluster);
     let moving = true;
     const working = parties.each(async ({ locks, rival }) => {
       let [counter, rounds, token] = [0, 0, 0];
@@ -157,14 +181,16 @@ describe.each([0, 1])('a Cluster with %i replicas for each primary', (replicas) 
       expect(counter).toBe(rounds);
     });
     const reshard = async () => {
-      for (let moves = 0; moves < 4; moves++) await moveSlotOf('{restless}');
+      for (let moves = 0; moves < 4; moves++) await moveSlotOf(cluster, '{restless}');
     };
     await Promise.all([working, reshard().finally(() => (moving = false))]);
   });
+});
 
-  test('a stalled shard delays no other', async () => {
-    await using parties = await open();
-    const stalled = await primaryOf('{a}');
+describe('while a shard takes no writes', () => {
+  onEach('a stalled shard delays no other', async (cluster) => {
+    await using parties = await open(cluster);
+    const stalled = await primaryOf(cluster, '{a}');
     await parties.each(({ locks }) => locks.getLock('{a}').withLock(() => {}, PATIENT));
     await stalled.command('CLIENT', 'PAUSE', '50000', 'WRITE');
     try {
@@ -179,11 +205,13 @@ describe.each([0, 1])('a Cluster with %i replicas for each primary', (replicas) 
     }
     await parties.each(async ({ delayed }) => (await delayed).unlock());
   });
+});
 
-  test('CLUSTERDOWN is ridden out by holders and waiters', async () => {
-    await using parties = await open();
+describe('while a slot is not served', () => {
+  onEach('CLUSTERDOWN is ridden out by holders and waiters', async (cluster) => {
+    await using parties = await open(cluster);
     await parties.each((party) => holdAgainstRival(party, '{a}'));
-    const [primary, slot] = [await primaryOf('{a}'), `${await cluster.slotOf('{a}')}`];
+    const [primary, slot] = [await primaryOf(cluster, '{a}'), `${await cluster.slotOf('{a}')}`];
     await primary.command('CLUSTER', 'DELSLOTS', slot);
     await parties.each(async (party) => {
       party.fresh = party.locks.getLock('{a}fresh').lock(PATIENT);

@@ -11,6 +11,8 @@ const CLIENTS = [
 
 /** Long enough for a failover on a busy machine. */
 export const PATIENT = { waitMs: 40_000 };
+/** For tests of renewal. One is due with 3 s of this left, so a stall of 2 s loses no lock. */
+export const SHORT_LEASE_MS = 4500;
 
 /**
  * Every client version with two lock clients, `locks` and `rival`, under a prefix of its own. They all sit

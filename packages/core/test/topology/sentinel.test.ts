@@ -1,17 +1,22 @@
 import { startSentinel, waitFor } from '@redlatch/testing';
 import { handOver, holdAgainstRival, openParties, PATIENT } from './parties';
 
-let set;
-beforeEach(async () => (set = await startSentinel({ sentinels: 1 })));
-afterEach(() => set.stop());
+/** Only the test replaces its primary, however long that stalls. */
+async function startSteady() {
+  const set = await startSentinel({ sentinels: 1 });
+  await set.sentinels[0].command('SENTINEL', 'SET', set.name, 'down-after-milliseconds', '30000');
+  return set;
+}
 
-const open = (options?) => openParties('sentinel', set.sentinels, { sentinelName: set.name, ...options });
+const open = (set, options?) =>
+  openParties('sentinel', set.sentinels, { sentinelName: set.name, ...options });
 
-test.each([
+test.concurrent.each([
   ['is killed', (primary) => primary.kill()],
   ['freezes', (primary) => primary.pause()],
 ])('when the primary %s, grants are kept and tokens go on rising', async (_, fault) => {
-  await using parties = await open();
+  await using set = await startSentinel({ sentinels: 1 });
+  await using parties = await open(set);
   await parties.each((party) => holdAgainstRival(party, 'job'));
   const primary = await set.primary();
   await fault(primary);
@@ -20,7 +25,7 @@ test.each([
 });
 
 /** Forces a failover, and resolves to the new primary while the old one still takes writes. */
-async function depose() {
+async function depose(set) {
   const deposed = await set.primary();
   const successor = await set.failover();
   await waitFor(async () => (await deposed.command('INFO', 'replication')).includes('connected_slaves:0'));
@@ -33,29 +38,35 @@ async function lockOn(server, { locks, prefix }) {
   expect(await server.command('KEYS', `${prefix}:*:after`)).toHaveLength(1);
 }
 
-test('a deposed primary that still takes writes grants nothing', async () => {
-  await using seasoned = await open();
-  await using strict = await open({ replicas: 1 });
+test.concurrent('a deposed primary that still takes writes grants nothing', async () => {
+  await using set = await startSteady();
+  await using seasoned = await open(set);
+  await using strict = await open(set, { replicas: 1 });
   await seasoned.each(({ locks }) => locks.getLock('before').withLock(() => {}, PATIENT));
   await strict.each(({ client }) => client.ping());
-  const successor = await depose();
+  const successor = await depose(set);
   await Promise.all([seasoned, strict].map((parties) => parties.each((party) => lockOn(successor, party))));
 });
 
-test('a first lock goes to the new primary, though ioredis is still connected to the old one', async () => {
-  await using parties = await open();
-  await parties.each(({ client }) => client.ping());
-  const successor = await depose();
-  await parties.each(async (party) => {
-    const { client } = party;
-    // A documented limit: with node-redis, the adapter knows no more than the client.
-    if (client.getMasterNode) await waitFor(() => client.getMasterNode()?.port === successor.port);
-    await lockOn(successor, party);
-  });
-});
+test.concurrent(
+  'a first lock goes to the new primary, though ioredis is still connected to the old one',
+  async () => {
+    await using set = await startSteady();
+    await using parties = await open(set);
+    await parties.each(({ client }) => client.ping());
+    const successor = await depose(set);
+    await parties.each(async (party) => {
+      const { client } = party;
+      // A documented limit: with node-redis, the adapter knows no more than the client.
+      if (client.getMasterNode) await waitFor(() => client.getMasterNode()?.port === successor.port);
+      await lockOn(successor, party);
+    });
+  },
+);
 
-test('a hold from before a forced failover is released on the new primary', async () => {
-  await using parties = await open();
+test.concurrent('a hold from before a forced failover is released on the new primary', async () => {
+  await using set = await startSteady();
+  await using parties = await open(set);
   await parties.each((party) => holdAgainstRival(party, 'job'));
   const successor = await set.failover();
   await parties.each(async ({ hold, waiter, prefix }) => {
