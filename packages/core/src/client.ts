@@ -3,7 +3,7 @@ import type { RedisAdapter } from './adapter.js';
 import type * as api from './api.js';
 import { checkFunction, checkName, parse, schemas } from './config.js';
 import { LockConfigError, quote, warn } from './errors.js';
-import { EVENT_NAMES, Events, type LockEvents } from './events.js';
+import { EVENT_NAMES, Events } from './events.js';
 import { KINDS, redissonTarget, type Target } from './kinds.js';
 import { closed } from './leases/failures.js';
 import { Leases } from './leases/leases.js';
@@ -190,14 +190,14 @@ class QuorumClient implements api.RedlockClient {
     return this.#inspector.forceUnlock(this.#inspector.targetOf(checkName(name)));
   }
 
-  on<E extends keyof LockEvents>(event: E, listener: (event: LockEvents[E]) => void): this {
+  on<E extends keyof api.LockEvents>(event: E, listener: (event: api.LockEvents[E]) => void): this {
     if (!EVENT_NAMES.includes(event)) throw new LockConfigError(`The events are ${EVENT_NAMES.join(', ')}.`);
     checkFunction(listener, 'A listener');
     this.#services.events.add(event, listener);
     return this;
   }
 
-  off<E extends keyof LockEvents>(event: E, listener: (event: LockEvents[E]) => void): this {
+  off<E extends keyof api.LockEvents>(event: E, listener: (event: api.LockEvents[E]) => void): this {
     this.#services.events.remove(event, listener);
     return this;
   }

@@ -1,29 +1,6 @@
 import { inspect } from 'node:util';
-import type { LockKind, UnfencedHold } from './api.js';
+import type { LockEvents } from './api.js';
 import { warn } from './errors.js';
-
-export interface LockEvent {
-  readonly name: string;
-  readonly kind: LockKind | 'multi';
-  readonly label: string | undefined;
-}
-
-/** Each `acquired` is followed by one `released` or one `lost` with the same `hold`. */
-export interface LockEvents {
-  /** Emitted in the caller's async context, as are `timedOut` and `failed`. */
-  acquired: LockEvent & { hold: UnfencedHold; waitedMs: number; reentered: boolean };
-  /** A call found the name busy. A multi-lock reports each name that it waits for. */
-  contended: LockEvent;
-  /** `error` is set if Redis did not confirm the release, which is then retried in the background. */
-  released: LockEvent & { hold: UnfencedHold; heldMs: number; error: Error | undefined };
-  lost: LockEvent & { hold: UnfencedHold; heldMs: number; error: Error };
-  /** The hold goes on, and the renewal is tried again while its lease lasts. */
-  renewalFailed: LockEvent & { error: Error };
-  /** The name stayed busy: `lock()` rejected, or `tryLock()` gave `null`. */
-  timedOut: LockEvent & { waitedMs: number };
-  /** A call ended without the lock for any other reason, cancellation included. */
-  failed: LockEvent & { waitedMs: number; error: unknown };
-}
 
 export const EVENT_NAMES: readonly (keyof LockEvents)[] = [
   'acquired',

@@ -15,5 +15,4 @@ export {
   LockTimeoutError,
   LockUnavailableError,
 } from './errors.js';
-export type { LockEvent, LockEvents } from './events.js';
 export type { Runtime, RuntimeTimer } from './runtime/runtime.js';

@@ -10,7 +10,7 @@ export interface Faults {
 }
 
 /** One direction of a connection. Its steps, the end of the stream included, keep their order under any fault. */
-class Lane {
+class Direction {
   private readonly queue: { sentAt: number; deliver: () => void }[] = [];
   private timer: NodeJS.Timeout | undefined;
 
@@ -43,8 +43,8 @@ class Lane {
 /** One client's connection through the proxy. */
 export class Link {
   private readonly server: Socket;
-  private readonly requests: Lane;
-  private readonly replies: Lane;
+  private readonly requests: Direction;
+  private readonly replies: Direction;
   private parser: RedisParser | undefined;
   private onDropped: (() => void) | undefined;
 
@@ -55,8 +55,8 @@ export class Link {
     private readonly onClosed: () => void,
   ) {
     this.server = connect({ host: target.host, port: target.port, noDelay: true });
-    this.requests = new Lane(faults);
-    this.replies = new Lane(faults);
+    this.requests = new Direction(faults);
+    this.replies = new Direction(faults);
     this.parser = new RedisParser({
       returnReply: (request) => (this.onDropped ??= faults.claimDrop([request].flat())),
       // Not RESP, so probably TLS: it passes through unread.

@@ -1,7 +1,7 @@
-import type { UnfencedHold } from '../api.js';
+import type { LockEvent, UnfencedHold } from '../api.js';
 import type { Clock } from '../runtime/clock.js';
 import type { LockError } from '../errors.js';
-import type { Events, LockEvent } from '../events.js';
+import type { Events } from '../events.js';
 import type { Services, Subject } from './call.js';
 import type { Hold, HoldObserver } from './hold.js';
 

@@ -19,13 +19,14 @@ export interface HoldObserver {
 }
 
 interface Limits {
-  /** When a fixed lease ends. */
+  /** When a fixed lease ends for its holder, and when in Redis. The time between is for the holder to stop in. */
   readonly leaseEnd: number;
+  readonly leaseExpiry: number;
   /** When `maxHoldMs` ends it. */
   readonly deadline: number;
 }
 
-const NO_LIMITS: Limits = { leaseEnd: Infinity, deadline: Infinity };
+const NO_LIMITS: Limits = { leaseEnd: Infinity, leaseExpiry: Infinity, deadline: Infinity };
 
 /**
  * A hold on one name: held, then unlocked or lost, and never held again. It has its own limits, on a lease that its
@@ -173,7 +174,7 @@ export class Hold implements Held, Timer, LeaseUser {
     const { renews, leaseMs, maxHoldMs, minHoldMs } = options;
     if (!renews) {
       this.#stopRenewing();
-      this.#limit({ leaseEnd: leasedAt + usable(leaseMs) });
+      this.#limit({ leaseEnd: leasedAt + usable(leaseMs), leaseExpiry: leasedAt + leaseMs });
     }
     if (minHoldMs > 0) this.#lease.keepFor(minHoldMs);
     if (maxHoldMs < Infinity)
@@ -186,7 +187,7 @@ export class Hold implements Held, Timer, LeaseUser {
     for (const hold of this.members) {
       if (!hold.#renews) continue;
       hold.#stopRenewing();
-      hold.#limit({ leaseEnd: hold.#lease.validUntil });
+      hold.#limit({ leaseEnd: hold.#lease.validUntil, leaseExpiry: hold.#lease.expiresAt });
     }
   }
 
@@ -200,7 +201,7 @@ export class Hold implements Held, Timer, LeaseUser {
     const reply = await this.#lease.extend(ms);
     if (reply.type !== 'ok') throw this.#loss ?? toLockError(this.#target.name, reply);
     const leaseEnd = time + usable(ms);
-    if (this.isHeld() && leaseEnd > this.#limits.leaseEnd) this.#limit({ leaseEnd });
+    if (this.isHeld() && leaseEnd > this.#limits.leaseEnd) this.#limit({ leaseEnd, leaseExpiry: time + ms });
   }
 
   /** Asks Redis whether the hold still stands, and ends it if not. */
@@ -276,6 +277,10 @@ export class Hold implements Held, Timer, LeaseUser {
     if (this.ended) return;
     const holds = this.members.filter((hold) => !hold.ended);
     const leftToJob = this.#leftToJob && (cause === 'closed' || (cause === 'gone' && !this.isGuard));
+    // If this name stays taken while the holder stops, so must the others.
+    const { keepMs } = this.#lease;
+    if (!cause && keepMs > 0)
+      for (const hold of holds) if (hold !== this && !hold.isGuard) hold.#lease.keepFor(keepMs);
     // The user is told before any name is released.
     for (const hold of holds) hold.#loss = error;
     for (const hold of holds) {
@@ -300,9 +305,10 @@ export class Hold implements Held, Timer, LeaseUser {
       if (lease.loss) this.lose(lease.loss);
       return 0;
     }
-    const { leaseEnd, deadline } = this.#limits;
+    const { leaseEnd, leaseExpiry, deadline } = this.#limits;
     const end = Math.min(leaseEnd, deadline);
     if (time < end) return Math.min(end, lease.validUntil) - time;
+    if (time < deadline) lease.keepFor(leaseExpiry - time);
     this.lose(
       lost(
         this.#target.name,

@@ -1,5 +1,11 @@
 import { startCluster } from '@redlatch/testing';
-import { LockConfigError, LockConflictError, LockLostError, type LockClient } from 'redlatch';
+import {
+  createLockClient,
+  LockConfigError,
+  LockConflictError,
+  LockLostError,
+  type LockClient,
+} from 'redlatch';
 import {
   aborted,
   expectRising,
@@ -273,3 +279,26 @@ simulated(
     expect(hold.remainingMs).toBeLessThanOrEqual(3000);
   },
 );
+
+// The holder is told a little early, and the rest of the lease is its time to stop. In real life the clock moves
+// between two readings, so that each name's lease ends at a slightly different time.
+for (const msPerReading of [0, 0.1]) {
+  simulated(
+    `no name is free before a fixed lease has ended, at ${msPerReading} ms a reading`,
+    async (scope) => {
+      const [{ adapter }, rival] = [await scope.connect(), await scope.client()];
+      const runtime = adapter.runtime!;
+      let [aheadMs, stepMs] = [0, 0];
+      const slow = { ...runtime, now: () => runtime.now() + (aheadMs += stepMs) };
+      const locks = createLockClient({ redis: { ...adapter, runtime: slow }, prefix: scope.prefix });
+      scope.defer(() => locks.close());
+      const asked = now();
+      stepMs = msPerReading;
+      const hold = await locks.getMultiLock(['a', 'b']).lock({ leaseMs: 1000 });
+      stepMs = 0;
+      await Promise.race(['a', 'b'].map((name) => rival.getLock(name).lock()));
+      expect(hold.signal.aborted).toBe(true);
+      expect(now() - asked).toBeGreaterThanOrEqual(999 - aheadMs);
+    },
+  );
+}
