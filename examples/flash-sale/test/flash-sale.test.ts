@@ -2,6 +2,9 @@ import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { startRedis, waitFor } from '@redlatch/testing';
 
+// A sale is some 20,000 round trips in a row, and on a busy machine each waits for a core.
+jest.setTimeout(300_000);
+
 function startSale(redisUrl = '') {
   let child;
   const finished = new Promise<{ code: number; stdout: string; stderr: string }>((resolve) => {
@@ -16,7 +19,7 @@ function startSale(redisUrl = '') {
 async function ordersKeyOf(server, round: string): Promise<string> {
   let key;
   await waitFor(async () => ([key] = await server.command('KEYS', `flash-sale:*:${round}:orders`)).length, {
-    timeoutMs: 100_000,
+    timeoutMs: 280_000,
     intervalMs: 100,
   });
   return key;

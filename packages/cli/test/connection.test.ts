@@ -9,6 +9,9 @@ import { Mutex } from 'async-mutex';
 import { inProcess } from './in-process';
 import { redlatch, startNode, stopProcesses } from './processes';
 
+// The tests take turns, so each may last as long as the file.
+jest.setTimeout(300_000);
+
 const ROOT = join(__dirname, '../../..');
 const cleanups: (() => unknown)[] = [];
 async function keep<T extends { stop(): unknown }>(starting: Promise<T>) {

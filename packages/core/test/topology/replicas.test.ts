@@ -55,7 +55,8 @@ describe('a primary with two replicas', () => {
     }),
   );
 
-  test.concurrent(
+  // Alone, because the others keep this process busy and its lease is short.
+  test(
     'an unconfirmed renewal does not extend the hold',
     onOwnServers(async ({ replicas, open }) => {
       await using parties = await open({ watchdogMs: SHORT_LEASE_MS, replicaTimeoutMs: 1000 });
