@@ -68,11 +68,9 @@ alone(
     expect(meter.most).toBeLessThan(MAX_WORK);
 
     const hundred = Array(100).fill('');
-    for (const reply of await ask(adapter, key, 'lock.status {"side":"read"}', hundred))
-      expect(Number(reply.slice('ok '.length))).toBeGreaterThan(200_000);
-    expect(await ask(adapter, key, 'lock.status {"side":"write"}', hundred)).toEqual(
-      Array(100).fill('ok -2'),
-    );
+    expect(await times(100, () => readLock().isLocked())).toEqual(Array(100).fill(true));
+    expect(await times(100, () => writeLock().isLocked())).toEqual(Array(100).fill(false));
+    expect(await readLock().remainTimeToLive()).toBeGreaterThan(200_000);
     await ask(adapter, key, 'lock.inspect {"paged":true}', hundred);
     expect(meter.most).toBeLessThan(MAX_WORK);
 

@@ -32,6 +32,8 @@ for (const [where, servers] of [
         const first = failureOf(busy.getLock(scope.name).lock({ label: labels[0], signal: cancel.signal }));
         await contention(busy);
         const second = busy.getLock(scope.name).withLock(() => order.push('second'), { label: labels[1] });
+        // A quorum ranks waiters by the millisecond in which they came.
+        await sleep(2);
         const third = later.getLock(scope.name).withLock(() => order.push('third'));
         await queued(holder, scope.name, 2);
         // An attempt that is on its way can be taken over only by a caller with the same options.
