@@ -7,7 +7,7 @@ local decode, holders = require('info'), require('holders')
 
 -- Behind an exclusive holder a silent waiter is in nobody's way, so it keeps its place through a long reconnect.
 local FORGET_MS = 600000
--- How far one call moves a queue, beside two steps for each operation. Those that it wakes move the queue on.
+-- How far one call moves a queue. Those that it wakes move the queue on.
 local MAX_STEPS = 128
 
 local queue = {}
@@ -75,10 +75,9 @@ end
 -- Returns when this is next worth running, if anyone is left waiting.
 function queue.advance(view, caller)
   local now = context.now()
-  for _ = 1, math.max(MAX_STEPS - view.steps, 2) do
-    local id = ring.first(view, 'queue')
-    if not id then
-      return
+  for id in ring.each(view, 'queue') do
+    if view.steps == MAX_STEPS then
+      return now
     end
     local waiter, alive_until = queue.get(view, id), queue.alive_until(view, id)
     if alive_until > now + holders.ALIVE_MS then
@@ -99,7 +98,6 @@ function queue.advance(view, caller)
     end
     view.steps = view.steps + 1
   end
-  return now
 end
 
 return queue

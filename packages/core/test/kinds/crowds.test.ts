@@ -72,6 +72,7 @@ alone(
     expect(await times(100, () => writeLock().isLocked())).toEqual(Array(100).fill(false));
     expect(await readLock().remainTimeToLive()).toBeGreaterThan(200_000);
     await ask(adapter, key, 'lock.inspect {"paged":true}', hundred);
+    expect((await locks.inspect(name)).holders).toHaveLength(READERS);
     expect(meter.most).toBeLessThan(MAX_WORK);
 
     // The last holder of each page leaves, and no other may be missed for that.
