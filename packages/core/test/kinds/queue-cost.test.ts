@@ -30,9 +30,14 @@ async function handOverCost(scope: Scope, waiters: number): Promise<Record<strin
   }
   await crowd.close();
   await settled;
-  // The key's expiry moves only if the clock has ticked since the last hand-over.
-  const { pexpireat = 0, ...cheapest } = costs.slice(1).sort((a, b) => total(a) - total(b))[0];
+  // The key's expiry moves only if the clock has ticked since the last hand-over, and the guard against late
+  // batches is read and written only after a slow reply.
+  const steady = costs
+    .slice(1)
+    .map(({ pexpireat = 0, get = 0, set = 0, ...rest }) => ({ pexpireat, get, set, rest }));
+  const { pexpireat, get, set, rest: cheapest } = steady.sort((a, b) => total(a.rest) - total(b.rest))[0];
   expect(pexpireat).toBeLessThanOrEqual(1);
+  expect(Math.max(get, set)).toBeLessThanOrEqual(2);
   return cheapest;
 }
 
