@@ -7,7 +7,7 @@ import { inspect } from './commands/inspect.js';
 import { ls } from './commands/ls.js';
 import { run } from './commands/run.js';
 import { CliError, EXIT } from './exit.js';
-import { CLIENT_NAMES } from './redis/driver.js';
+import { CLIENT_NAMES } from './redis/load-driver.js';
 
 const { version } = createRequire(__filename)('../package.json') as { version: string };
 

@@ -1,6 +1,6 @@
 import { type Entry, Random, Recorder } from '@redlatch/chaos';
 import { createLockClient, createRedlockClient, type LockClient, type RedisAdapter } from 'redlatch';
-import { createAdapter } from './network/adapter.js';
+import { type Connections, createAdapter } from './network/adapter.js';
 import { Connection } from './network/connection.js';
 import { Network } from './network/network.js';
 import { RedisNode } from './network/redis-node.js';
@@ -17,7 +17,7 @@ export interface Client {
   readonly locks: LockClient;
   readonly recorder: Recorder;
   /** One for each server. */
-  readonly connections: readonly Connection[];
+  readonly connections: readonly Connections[];
 }
 
 /** The servers, network and clients of one run, and the history that they write. */
@@ -57,11 +57,11 @@ export class Deployment {
     const { world, plan } = this;
     const host = new Process(world, `p${this.clients.length + 1}`);
     const runtime = createRuntime(host, this.randomFor(`${host.name}/runtime`));
-    const connections: Connection[] = [];
+    const connections: Connections[] = [];
     const nodes = this.nodes.map((node) => {
-      const connection = new Connection(this.network, host);
-      connections.push(connection);
-      return this.wrapAdapter(createAdapter(node, connection, runtime));
+      const pair = { user: new Connection(this.network, host), own: new Connection(this.network, host) };
+      connections.push(pair);
+      return this.wrapAdapter(createAdapter(node, pair, runtime));
     });
     const { watchdogMs } = plan;
     const locks =

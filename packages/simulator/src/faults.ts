@@ -8,6 +8,7 @@ export const FAULTS = [
   'pause',
   'kill',
   'late-delivery',
+  'half-open',
 ] as const;
 
 export type Fault = (typeof FAULTS)[number];

@@ -1,7 +1,7 @@
 import type { Random } from '@redlatch/chaos';
 import type { Client, Deployment } from './deployment.js';
 
-const OUTAGES = ['partition', 'pause', 'kill'] as const;
+const OUTAGES = ['partition', 'half-open', 'pause', 'kill'] as const;
 
 /** Schedules the partitions, pauses and kills of a run. All are over by `calmAt`. */
 export function scheduleOutages(deployment: Deployment, replaceKilled: () => void): void {
@@ -16,10 +16,11 @@ export function scheduleOutages(deployment: Deployment, replaceKilled: () => voi
         const client = random.pick(deployment.living);
         const { host } = client;
         if (host.paused || !network.strikes(name, 1)) return;
-        const lane = name === 'partition' ? 'network' : 'workers';
+        const cuts = name === 'partition' || name === 'half-open';
+        const lane = cuts ? 'network' : 'workers';
         deployment.record({ type: 'fault', lane, name, target: host.name, from, to });
-        if (name === 'partition') {
-          partition(client, to, random);
+        if (cuts) {
+          partition(client, to, random, name === 'half-open');
         } else if (name === 'pause') {
           deployment.record({ type: 'stopped', worker: host.name, from, to });
           host.pause();
@@ -34,11 +35,12 @@ export function scheduleOutages(deployment: Deployment, replaceKilled: () => voi
   }
 }
 
-/** Cuts a client off from some of the servers, in one direction or both. */
-function partition({ connections }: Client, until: number, random: Random): void {
-  const stalls = random.oneIn(2);
+/** Cuts a client off from some of the servers, in one direction or both. `halfOpen` stalls the user's connection alone. */
+function partition({ connections }: Client, until: number, random: Random, halfOpen: boolean): void {
+  const stalls = halfOpen || random.oneIn(2);
   const directions = random.pick([['toServer'], ['toClient'], ['toServer', 'toClient']] as const);
-  for (const connection of random.shuffled(connections).slice(0, random.between(1, connections.length))) {
-    for (const direction of directions) connection[direction].cut(until, stalls);
+  for (const { user, own } of random.shuffled(connections).slice(0, random.between(1, connections.length))) {
+    for (const connection of halfOpen ? [user] : [user, own])
+      for (const direction of directions) connection[direction].cut(until, stalls);
   }
 }

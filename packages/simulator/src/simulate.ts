@@ -13,7 +13,6 @@ import { startMixed } from './workload/mixed.js';
 import { Workload } from './workload/workload.js';
 
 export interface Options {
-  /** Switched on in addition to those that the seed draws. */
   /** Stands between each lock client and its adapter. Tests plant faults with it. */
   readonly wrapAdapter?: (adapter: RedisAdapter) => RedisAdapter;
 }

@@ -1,7 +1,8 @@
 import { createLockClient, createRedlockClient, type LockClient, type RedlockClient } from 'redlatch';
 import { CliError } from '../exit.js';
 import { messageOf } from '../output.js';
-import { loadDriver, type ClientName, type Connection, type Server, type Target } from './driver.js';
+import type { Connection, Server, Target } from './driver.js';
+import { loadDriver, type ClientName } from './load-driver.js';
 import { addressOf, parseEndpoint } from './endpoint.js';
 
 export interface GlobalOptions {

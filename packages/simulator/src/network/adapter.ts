@@ -2,21 +2,27 @@ import type { RedisAdapter, Runtime, Subscriber, SubscriberListener } from 'redl
 import type { Connection } from './connection.js';
 import type { RedisNode, Subscription } from './redis-node.js';
 
+/** The user's connection to one server, and the one that the lock client opens for itself. */
+export interface Connections {
+  readonly user: Connection;
+  readonly own: Connection;
+}
+
 /** An adapter for a simulated server, which has no replicas. */
-export function createAdapter(node: RedisNode, connection: Connection, runtime: Runtime): RedisAdapter {
+export function createAdapter(node: RedisNode, { user, own }: Connections, runtime: Runtime): RedisAdapter {
   return {
     topology: 'standalone',
     keyPrefix: '',
     address: node.address,
     runtime,
     isClosed: () => false,
-    run: (call) => connection.request(() => node.run(call), 'either'),
+    run: (call) => user.request(() => node.run(call), 'either'),
     async *scan(glob) {
-      yield await connection.request(() => node.keys(glob), 'either');
+      yield await user.request(() => node.keys(glob), 'either');
     },
-    openSubscriber: (listener) => openSubscriber(node, connection, listener),
+    openSubscriber: (listener) => openSubscriber(node, own, listener),
     openConfirmer: () => ({
-      run: (call) => connection.request(() => ({ reply: node.run(call), acknowledged: 0 }), 'reject'),
+      run: (call) => own.request(() => ({ reply: node.run(call), acknowledged: 0 }), 'reject'),
       close: () => undefined,
     }),
   };
