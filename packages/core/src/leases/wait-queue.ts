@@ -266,7 +266,11 @@ export class WaitQueue implements Timer {
         return;
       }
       this.#noteContention(waiter);
-      if (waiter.state !== 'ended') this.#giveUp(waiter, false);
+      // A listener may have cancelled it.
+      if (waiter.state === 'ended') return;
+      this.#close(ticket, false);
+      host.store.drop(request);
+      this.#giveUp(waiter);
       return;
     }
 
@@ -377,11 +381,10 @@ export class WaitQueue implements Timer {
     return isOver;
   }
 
-  #giveUp(waiter: Waiter, mayBeInRedis = true): void {
+  #giveUp(waiter: Waiter): void {
     const [busy, local] = [this.#busy, this.holder?.describe()];
     const holder = (): WaiterInfo | undefined =>
       local ?? (typeof busy === 'object' ? holderOf(busy, this.target.kind) : undefined);
-    if (!mayBeInRedis && waiter.ticket) this.#close(waiter.ticket, false);
     this.#end(waiter).busy(new StillBusy(holder));
   }
 

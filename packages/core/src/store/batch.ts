@@ -68,7 +68,7 @@ export interface Destination {
 }
 
 /** Lays a batch out as dispatch.lua reads it. `awaited` numbers the batches on the wire, of which this is the last.
- * With `note`, a batch that has a release in it stores those numbers. */
+ * With `note` it stores those numbers. */
 export function encode(
   batch: Batch,
   destination: Destination,
@@ -107,7 +107,7 @@ export function encode(
     keys.push(destination.receiptKey + String(batch.receipt));
     header += ',"receipt":true';
   }
-  const noted = note && (needs & RECEIPT) !== 0 && !batch.lockKeyOnly;
+  const noted = note && !batch.lockKeyOnly;
   if (noted || (needs & TIMELY && !batch.lockKeyOnly)) {
     keys.push(destination.awaitedKey);
     header += noted ? ',"note":true,"awaited":"' : ',"awaited":"';

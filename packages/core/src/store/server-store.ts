@@ -137,6 +137,14 @@ export class ServerStore implements Store {
     this.#send(target, command, id, needs, done, retryUntil);
   }
 
+  /** A late copy of the attempt could still take the lock. Any later batch prevents that, so one is sent if need be. */
+  drop(request: LeaseRef): void {
+    request.released = NO_RELEASE;
+    const { scheduler, timeoutMs } = this.context;
+    if (this.queueOf(request.target).owesNote)
+      this.release(request, { keepMs: 0, retryUntil: scheduler.clock.now() + timeoutMs }, ignore);
+  }
+
   status(target: Target, done: Done): void {
     const { module, family, name } = target.kind;
     this.#send(target, word(`${module}.status`, { side: family === 'read-write' && name }), '', 0, done);

@@ -95,6 +95,11 @@ export class SlotQueue implements Timer {
     return this.#open.length - this.#spareReceipts.length;
   }
 
+  /** Whether Redis must be told to ignore late copies, and no batch is about to leave that could tell it. */
+  get owesNote(): boolean {
+    return this.#mayArriveLate && this.#filling.length === 0;
+  }
+
   /** Why an answer is overdue. */
   get silence(): Error {
     return this.lastError ?? new Error(`no answer from ${this.host.address}`);

@@ -19,6 +19,8 @@ export interface Store {
   move(from: LeaseRef, request: LeaseRequest, token: number, done: Done): void;
   /** Ends a lease or a wait. */
   release(lease: LeaseRef, release: Release, done: Done): void;
+  /** Ends a request whose only attempt found the lock busy, and so left nothing there. */
+  drop(request: LeaseRef): void;
   /** Replies `ok` with the longest lease that is left, in ms: -1 if it has no end, -2 if nobody holds the lock. */
   status(target: Target, done: Done): void;
   inspect(target: Target, done: Done): void;

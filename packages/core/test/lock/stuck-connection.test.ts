@@ -104,3 +104,27 @@ scenario("locks work while the application's BLPOP blocks the connection", async
   await connections[0].raw.ping();
   await (await rival.lock({ waitMs: 15_000 })).unlock();
 });
+
+simulatedContract('a late copy of a tryLock() that found the lock busy takes nothing', async (t) => {
+  const { lock, connections } = await warm(t);
+  const held = await (await t.rival()).lock();
+  const flow = stall(connections);
+  expect(await lock.tryLock()).toBeNull();
+  await held.unlock();
+  flow();
+  await sleep(10);
+  expect(await t.isFree()).toBe(true);
+});
+
+simulatedContract(
+  'a late copy of the attempt of a hold that has been transferred takes nothing',
+  async (t) => {
+    const { lock, connections } = await warm(t);
+    const flow = stall(connections);
+    const ticket = await (await lock.lock()).transfer({ leaseMs: 60_000 });
+    await (await (await t.client()).adopt(ticket)).unlock();
+    flow();
+    await sleep(10);
+    expect(await t.isFree()).toBe(true);
+  },
+);

@@ -3,7 +3,14 @@ import type { Scheduler } from '../../runtime/scheduler.js';
 import { LockConfigError } from '../../errors.js';
 import type { Target } from '../../kinds.js';
 import type { StoreContext } from '../batcher.js';
-import type { Identity, LeaseRef, LeaseRequest, Release, Votes } from '../request.js';
+import {
+  type Identity,
+  type LeaseRef,
+  type LeaseRequest,
+  NO_RELEASE,
+  type Release,
+  type Votes,
+} from '../request.js';
 import type { Proposal, ServerStore } from '../server-store.js';
 import { failed, GONE, OK, type Reply } from '../replies.js';
 import { toError } from '../runner.js';
@@ -61,7 +68,9 @@ export class RedlockStore implements Store, Quorum {
       if (queues && !request.released) {
         if (reply?.type === 'granted')
           node.store.yield(request, reply.ownersToken || reply.token, votes.rank);
-      } else if (votes.asked & node.bit && reply?.type !== 'busy') {
+      } else if (reply?.type === 'busy') {
+        if (!queues) node.store.drop({ target, id });
+      } else if (votes.asked & node.bit) {
         node.store.release(
           { target, id },
           { keepMs: 0, retryUntil: this.scheduler.clock.now() + request.leaseMs },
@@ -169,6 +178,11 @@ export class RedlockStore implements Store, Quorum {
       return undefined;
     };
     askAll(this, { ask, decide }, done);
+  }
+
+  /** Each node has been dealt with when the attempt ended. */
+  drop(request: LeaseRef): void {
+    request.released = NO_RELEASE;
   }
 
   status(target: Target, done: Done): void {
