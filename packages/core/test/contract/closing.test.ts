@@ -7,7 +7,7 @@ contract('no key outlasts the names that were used', async (t) => {
   const locks = await t.client();
   const use = (index: number) => t.lockOf(locks, {}, `${t.name}-${index}`).withLock(() => {});
   await times(40, (index) => Promise.all([use(index), use(index)]));
-  await t.lockOf(locks).lock({ leaseMs: 300 });
+  await t.lockOf(locks).lock({ leaseMs: 15_000 });
   await waitFor(async () => {
     const keys = [...(await t.keys()), ...(await t.keys(`*${t.name}*`))];
     const lives = await Promise.all(keys.map((key) => t.command('PTTL', key) as Promise<number[]>));

@@ -22,10 +22,12 @@ simulatedContract('a fixed lease is not renewed: the holder is told, then a wait
 contract('a fixed lease runs out in Redis, and no sooner than for its holder', async (t) => {
   const [lock, rival] = [await t.lock(), await t.rival()];
   const asked = now();
-  const hold = await lock.lock({ leaseMs: 500 });
+  // A late grant is asked for again, but a multi-lock fails if its first name runs out before it has the last.
+  const leaseMs = t.kind.id === 'multi' ? 5000 : 500;
+  const hold = await lock.lock({ leaseMs });
   const next = await rival.lock({ waitMs: 15_000 });
   expect(hold.remainingMs).toBe(0);
-  expect(now() - asked).toBeGreaterThan(490);
+  expect(now() - asked).toBeGreaterThan(leaseMs * 0.98);
   await aborted(hold.signal);
   if (t.is('fenced')) expectRising([hold.fencingToken, next.fencingToken]);
   await expect(hold.unlock()).rejects.toThrow(LockLostError);

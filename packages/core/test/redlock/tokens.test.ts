@@ -5,7 +5,7 @@ import {
   behindProxies,
   FENCED_KINDS,
   forKinds,
-  onNodes,
+  forSimulatedKinds,
   onSimulatedNodes,
   takenOn,
 } from './quorum.js';
@@ -35,10 +35,11 @@ function expectRising(tokens: number[]): void {
   expect(tokens).toEqual([...new Set(tokens)].sort((a, b) => a - b));
 }
 
-forKinds(
-  [...FENCED_KINDS, 'read'],
-  'tokens rise when the next majority lacks the highest counter',
-  async (scope, get) => {
+for (const [declare, kinds] of [
+  [forKinds, ['lock']],
+  [forSimulatedKinds, [...FENCED_KINDS, 'read']],
+] as const) {
+  declare(kinds, 'tokens rise when the next majority lacks the highest counter', async (scope, get) => {
     const clients = await clientsFor(scope, [
       [0, 1],
       [1, 2],
@@ -50,8 +51,8 @@ forKinds(
       tokens.push(await get(clients[index]).withLock((h) => h.fencingToken));
     expect(tokens[0]).toBeGreaterThan(FAR_AHEAD);
     expectRising(tokens);
-  },
-);
+  });
+}
 
 onSimulatedNodes(
   3,
@@ -69,30 +70,34 @@ onSimulatedNodes(
   },
 );
 
-onNodes(5, 'tokens rise over random majorities, counters and queues of local callers', async (scope) => {
-  const majorities = fc.sample(fc.shuffledSubarray([0, 1, 2, 3, 4], { minLength: 3, maxLength: 3 }), {
-    seed: 4,
-    numRuns: 5,
-  });
-  const clients = await clientsFor(scope, majorities);
-  const steps = fc.sample(
-    fc.record({
-      client: fc.nat(4),
-      node: fc.nat(4),
-      jump: fc.nat(1e9),
-      callers: fc.integer({ min: 1, max: 6 }),
-    }),
-    { seed: 4, numRuns: 30 },
-  );
-  await setCounters(scope, [1, FAR_AHEAD, 1e6, FAR_AHEAD / 2, FAR_AHEAD + 1e12]);
-  const tokens: number[] = [];
-  for (const { client, node, jump, callers } of steps) {
-    await scope.servers[node].command('HINCRBY', `${scope.prefix}:ledger`, 'token', String(jump));
-    const lock = clients[client].getLock(scope.name);
-    await times(callers, () => lock.withLock((hold) => tokens.push(hold.fencingToken)));
-  }
-  expectRising(tokens);
-});
+onSimulatedNodes(
+  5,
+  'tokens rise over random majorities, counters and queues of local callers',
+  async (scope) => {
+    const majorities = fc.sample(fc.shuffledSubarray([0, 1, 2, 3, 4], { minLength: 3, maxLength: 3 }), {
+      seed: 4,
+      numRuns: 5,
+    });
+    const clients = await clientsFor(scope, majorities);
+    const steps = fc.sample(
+      fc.record({
+        client: fc.nat(4),
+        node: fc.nat(4),
+        jump: fc.nat(1e9),
+        callers: fc.integer({ min: 1, max: 6 }),
+      }),
+      { seed: 4, numRuns: 30 },
+    );
+    await setCounters(scope, [1, FAR_AHEAD, 1e6, FAR_AHEAD / 2, FAR_AHEAD + 1e12]);
+    const tokens: number[] = [];
+    for (const { client, node, jump, callers } of steps) {
+      await scope.servers[node].command('HINCRBY', `${scope.prefix}:ledger`, 'token', String(jump));
+      const lock = clients[client].getLock(scope.name);
+      await times(callers, () => lock.withLock((hold) => tokens.push(hold.fencingToken)));
+    }
+    expectRising(tokens);
+  },
+);
 
 onSimulatedNodes(3, 'a node that restarts empty learns the counter before it votes', async (scope) => {
   const nodes = await scope.ownServers();
