@@ -3,9 +3,11 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { DRIVERS, Scope, sharedServers } from '../support/index.js';
 
-/** One at a time, since each keeps a core busy. */
+/** Only two at a time, since each keeps a core busy. */
 function onEachAdapter(title: string, body: (scope: Scope) => Promise<void>): void {
-  test.each(DRIVERS)(`${title} (%s)`, async (driver) => body(new Scope(driver, await sharedServers(1))));
+  describe(title, () => {
+    test.concurrent.each(DRIVERS)('on %s', async (driver) => body(new Scope(driver, await sharedServers(1))));
+  });
 }
 
 async function measure(scope: Scope, name: string, size = 0): Promise<Record<string, number>> {
