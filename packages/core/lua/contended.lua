@@ -5,21 +5,21 @@ local decode, holders, queue, state = require('info'), require('holders'), requi
 
 local verbs = {}
 
--- `place` is what the id has here already: a kept place, or on a resend the hold itself.
-local function grant(view, id, request, place, owners_token)
-  local holder = place or { id = id, since = context.now_text, info = request.info }
+-- `place` is what the id has here already: a reservation, or on a resend the hold itself.
+local function grant(view, id, args, place, owners_token)
+  local holder = place or { id = id, since = context.now_text, info = args.info }
   local resent = place and place.token ~= '0'
   holder.expires = resent and holder.expires
-  holders.prolong(view, holder, request.leaseMs)
+  holders.prolong(view, holder, args.leaseMs)
   if resent and not context.header.quorum then
     -- What the first run reserved is unknown here, so the caller may use none of it.
     holders.save(view, holder)
     return 'granted ' .. holder.token .. ' 0 0'
   end
-  local token, reserved = require('tokens').issue(request)
+  local token, reserved = require('tokens').issue(args)
   -- A quorum's client may not accept the owner's token from this node alone, and then stores the new one.
   if place then
-    holders.reassign(view, holder, owners_token or token, request.info)
+    holders.reassign(view, holder, owners_token or token, args.info)
   else
     holder.token = owners_token or token
     holders.add(view, holder)
@@ -27,17 +27,17 @@ local function grant(view, id, request, place, owners_token)
   return 'granted ' .. token .. ' ' .. reserved .. ' ' .. (owners_token or '0')
 end
 
-function verbs.acquire(view, id, request)
-  local info = decode(request.info)
+function verbs.acquire(view, id, args)
+  local info = decode(args.info)
   local queued = queue.get(view, id)
-  if queued and queued.info ~= request.info then
+  if queued and queued.info ~= args.info then
     -- A caller that gave up has left its place to the next of its process.
-    queued.info = request.info
+    queued.info = args.info
     queue.save(view, queued)
   end
   -- Any attempt speaks for all of its client's waiters: in a moving queue the one that polls has often left it.
   if select(2, queue.alive_until(view, id)) > 0 then
-    queue.check_in(view, id, 0)
+    queue.heartbeat(view, id, 0)
   end
   local retry_at = queue.advance(view, id)
 
@@ -48,34 +48,34 @@ function verbs.acquire(view, id, request)
   end
 
   local holder = holders.get(view, id)
-  local may_reenter = request.mayReenter or request.intent == 'reenter' or request.intent == 'heal'
+  local may_reenter = args.mayReenter or args.intent == 'reenter' or args.intent == 'heal'
   local owners_token = info.owner and may_reenter and cache.get(view, 't:' .. info.owner)
   if holder then
-    return grant(view, id, request, holder, holder.token == '0' and owners_token)
+    return grant(view, id, args, holder, holder.token == '0' and owners_token)
   elseif owners_token then
-    if info.mode == 'w' and request.intent ~= 'heal' and not cache.get(view, 'w:' .. info.owner) then
+    if info.mode == 'w' and args.intent ~= 'heal' and not cache.get(view, 'w:' .. info.owner) then
       return 'deadlock'
     elseif queued then
       queue.leave(view, id)
     end
-    return grant(view, id, request, nil, owners_token)
-  elseif request.intent == 'reenter' then
+    return grant(view, id, args, nil, owners_token)
+  elseif args.intent == 'reenter' then
     return 'gone'
-  elseif request.intent == 'heal' and require('redlock').make_room(view, id, info) then
-    return grant(view, id, request)
+  elseif args.intent == 'heal' and require('redlock').make_room(view, id, info) then
+    return grant(view, id, args)
   elseif not ring.first(view, 'queue') and holders.admit(view, info) then
-    return grant(view, id, request)
+    return grant(view, id, args)
   end
 
-  local joined = request.intent == 'wait' and not queued
+  local joined = args.intent == 'wait' and not queued
   if joined then
-    queue.join(view, id, request.info, request.rank)
+    queue.join(view, id, args.info, args.rank)
     -- A rank may put the newcomer at the front.
-    if request.rank then
+    if args.rank then
       retry_at = queue.advance(view, id)
       holder = holders.get(view, id)
       if holder then
-        return grant(view, id, request, holder)
+        return grant(view, id, args, holder)
       end
     end
   end
@@ -88,28 +88,28 @@ function verbs.acquire(view, id, request)
   )
 end
 
-function verbs.renew(view, id, request)
+function verbs.renew(view, id, args)
   local holder = holders.granted(view, id)
   if holder then
-    holders.prolong(view, holder, request.leaseMs)
+    holders.prolong(view, holder, args.leaseMs)
     holders.save(view, holder)
     return 'ok'
   end
 end
 
 -- Gives a hold a new token and info. Fields: token, reserve, info. Replies "ok" or "gone".
-function verbs.reassign(view, id, request)
+function verbs.reassign(view, id, args)
   local holder = holders.granted(view, id)
   if holder then
-    holders.reassign(view, holder, request.token, request.info)
-    require('tokens').raise(request.token + (request.reserve or 0))
+    holders.reassign(view, holder, args.token, args.info)
+    require('tokens').raise(args.token + (args.reserve or 0))
     return 'ok'
   end
 end
 
 -- id: "newId oldId". Gives the hold to the new id. Fields: leaseMs, token, info.
 -- Replies "ok", "gone", or "conflict owner" if its owner has another hold, which would stay beside it.
-function verbs.move(view, ids, request)
+function verbs.move(view, ids, args)
   local id, from = records.split(ids)
   local holder = holders.granted(view, id) or holders.granted(view, from)
   if not holder then
@@ -119,8 +119,8 @@ function verbs.move(view, ids, request)
       return 'conflict owner'
     end
     holders.remove(view, holder)
-    holder = { id = id, token = request.token, since = holder.since, info = request.info }
-    holders.prolong(view, holder, request.leaseMs)
+    holder = { id = id, token = args.token, since = holder.since, info = args.info }
+    holders.prolong(view, holder, args.leaseMs)
     holders.add(view, holder)
   else
     -- A resend. It writes, so that WAIT has a write to confirm.
@@ -130,27 +130,27 @@ function verbs.move(view, ids, request)
 end
 
 -- Every attempt on a quorum gets a new token, so a late yield cannot undo a later attempt.
-function verbs.yield(view, id, request)
+function verbs.yield(view, id, args)
   local holder = holders.granted(view, id)
-  if holder and holder.token == request.token then
+  if holder and holder.token == args.token then
     holders.remove(view, holder)
-    queue.join(view, id, holder.info, request.rank)
+    queue.join(view, id, holder.info, args.rank)
     queue.advance(view, id)
     return 'ok'
   end
 end
 
-function verbs.release(view, id, request)
+function verbs.release(view, id, args)
   local holder = holders.get(view, id)
   if holder then
     holders.remove(view, holder)
-    if request.force then
+    if args.force then
       -- This makes the holder look at its lease now.
       queue.wake(id .. '!')
-    elseif request.keepMs and holder.token ~= '0' then
+    elseif args.keepMs and holder.token ~= '0' then
       -- Under another id and with no owner, so that neither a resend nor a re-entry finds it.
-      holder.id, holder.token, holder.expires = id .. '~', '0', context.now() + request.keepMs
-      cache.set(view, 'lease:' .. holder.id, request.keepMs)
+      holder.id, holder.token, holder.expires = id .. '~', '0', context.now() + args.keepMs
+      cache.set(view, 'lease:' .. holder.id, args.keepMs)
       holders.add(view, holder)
       -- The next waiter has only heard of the lease, and must learn when this ends instead.
       if ring.first(view, 'queue') then
@@ -164,10 +164,10 @@ function verbs.release(view, id, request)
   return holder and require('receipt').record(id)
 end
 
-return function(key, id, request)
-  local verb, view, reply = request.verb, state.open(key, id), nil
+return function(key, id, args)
+  local verb, view, reply = args.verb, state.open(key, id), nil
   if view then
-    reply = (verbs[verb] or require('redlock')[verb])(view, id, request)
+    reply = (verbs[verb] or require('redlock')[verb])(view, id, args)
     state.close(view)
   elseif verb == 'acquire' then
     reply = redis.call('HEXISTS', key, 'latch') == 1 and 'conflict latch' or 'conflict data'

@@ -4,7 +4,7 @@
 --   ledger, receipt     these keys follow the operations' keys, in this order, and then the key for `awaited`
 --   awaited, note       the numbers of the client's unanswered batches, of which this is the last; store them
 -- Operations add `counter` (tokens.lua), `released` (receipt.lua), `wakeups` (queue.lua) and `listed` (inspect.lua).
--- For each run of equal requests there are `run_start` in KEYS and `run_size`, and the keys to delete, `emptied`.
+-- For each run of equal commands there are `run_start` in KEYS and `run_size`, and the keys to delete, `emptied`.
 local header = cjson.decode(ARGV[2])
 local receipt_at = #KEYS - (header.awaited and 1 or 0)
 

@@ -1,13 +1,13 @@
 -- The script's entry point. It runs a batch of operations; running a batch twice equals running it once.
 --
 -- KEYS     each operation's key (a fenced Redisson acquire has two), then those that the header names
--- ARGV     the prefix; the header (see context.lua); then for each run of equal requests: the request, how many
+-- ARGV     the prefix; the header (see context.lua); then for each run of equal commands: the command, how many
 --          there are, and their ids
--- request  `module.verb {fields} name=text`. The fields are JSON, with numbers as strings of digits, and each verb
+-- command  `module.verb {fields} name=text`. The fields are JSON, with numbers as strings of digits, and each verb
 --          lists its own. One last field may follow as raw text, which is how anything from a user travels.
 -- reply    one line about the server, then one line for each operation
 --
--- A verb is a function (key, id, request) of its module. Redis rebuilds every function that a call loads, so the
+-- A verb is a function (key, id, args) of its module, where `args` has the fields. Redis rebuilds every function that a call loads, so the
 -- modules that an uncontended call needs are small, and load the others only when they are used.
 local context = require('context')
 
@@ -22,33 +22,33 @@ end
 
 local RECEIPT_MS = '10000'
 local keys, argv, header = KEYS, ARGV, context.header
-local replies, count, requests = { '', '' }, 1, {}
+local replies, count, parsed = { '', '' }, 1, {}
 local key, argument = 1, 3
 
-local function serve(request, last, key_step)
-  local run = request.run
+local function serve(args, last, key_step)
+  local run = args.run
   while count < last do
-    replies[count + 1] = run(keys[key], argv[argument], request, keys[key + 1])
+    replies[count + 1] = run(keys[key], argv[argument], args, keys[key + 1])
     count, key, argument = count + 1, key + key_step, argument + 1
   end
 end
 
 while argv[argument] do
   local text, size = argv[argument], tonumber(argv[argument + 1])
-  local request = requests[text]
-  if not request then
+  local args = parsed[text]
+  if not args then
     local name, verb, fields, text_name, start = string.match(text, '^(%a+)%.(%a+) (%b{}) ?(%a*)=?()')
-    request = fields == '{}' and {} or cjson.decode(fields)
+    args = fields == '{}' and {} or cjson.decode(fields)
     if text_name ~= '' then
-      request[text_name] = string.sub(text, start)
+      args[text_name] = string.sub(text, start)
     end
-    request.verb, request.run, requests[text] = verb, require(name)[verb], request
+    args.verb, args.run, parsed[text] = verb, require(name)[verb], args
   end
-  local last, key_step = count + size, request.fenced and 2 or 1
+  local last, key_step = count + size, args.fenced and 2 or 1
   argument, context.run_start, context.run_size = argument + 2, key, size
   -- A failure costs only the operation that it interrupted.
   while count < last do
-    local ok, failure = pcall(serve, request, last, key_step)
+    local ok, failure = pcall(serve, args, last, key_step)
     if not ok then
       replies[count + 1] = 'error ' .. string.gsub(type(failure) == 'table' and failure.err or failure, '\n', ' ')
       count, key, argument = count + 1, key + key_step, argument + 1

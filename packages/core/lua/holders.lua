@@ -1,5 +1,5 @@
 -- The holders of a contended lock, each with a lease of its own.
---   h:<id>          "token since expires info"; token 0 is a place kept for a woken waiter, or by minHoldMs
+--   h:<id>          "token since expires info"; token 0 is a reservation for a woken waiter, or the rest of a minHoldMs
 --   lease:<id>      the longest lease that it has asked for; the first release does not store this
 --   <mode>:<owner>  the owner's hold count
 --   t:<owner>       the token that the owner's re-entries get
@@ -32,7 +32,7 @@ function holders.granted(view, id)
   return holder and holder.token ~= '0' and holder
 end
 
-function holders.is_kept_place(holder)
+function holders.is_reservation(holder)
   return holder.token == '0' and string.sub(holder.id, -1) ~= '~'
 end
 
@@ -131,7 +131,7 @@ end
 
 -- Only a clock that has stepped back leaves a holder more time than it ever asked for, and no holder counts on that.
 local function limit_lease(view, holder)
-  local longest = holders.is_kept_place(holder) and holders.ALIVE_MS or cache.get(view, 'lease:' .. holder.id)
+  local longest = holders.is_reservation(holder) and holders.ALIVE_MS or cache.get(view, 'lease:' .. holder.id)
   if longest and holder.expires > context.now() + longest + 1 then
     holder.expires = context.now() + longest + 1
     holders.save(view, holder)

@@ -15,7 +15,7 @@ local function last_expiry(view, mode)
       return cache.number(view, 'expires')
     end
     local holder = holders.get(view, id)
-    if not holders.is_kept_place(holder) and (not mode or decode(holder.info).mode == mode) then
+    if not holders.is_reservation(holder) and (not mode or decode(holder.info).mode == mode) then
       latest = math.max(latest, holder.expires)
     end
   end
@@ -24,22 +24,22 @@ end
 
 -- Fields: side ("read" or "write"), to count only those holders. Replies "ok" and the longest remaining lease in ms,
 -- or -2 if nobody holds the lock. Among more than PAGE holders it gives the key's expiry, which no lease outlasts.
-function verbs.status(key, _, request)
-  local view, side = state.open(key, ''), request.side
+function verbs.status(key, _, args)
+  local view, side = state.open(key, ''), args.side
   if not view or side and not cache.get(view, side == 'write' and 'exclusive' or 'shared') then
     return 'ok -2'
   end
   view.statuses = view.statuses or {}
-  view.statuses[request] = view.statuses[request] or last_expiry(view, side and string.sub(side, 1, 1))
-  local left = view.statuses[request] - context.now()
+  view.statuses[args] = view.statuses[args] or last_expiry(view, side and string.sub(side, 1, 1))
+  local left = view.statuses[args] - context.now()
   return left > 0 and 'ok ' .. context.digits(left - 1) or 'ok -2'
 end
 
 -- Replies "state" and the JSON array [holders, waiters, waiter count, latch count, next cursor].
--- Fields: paged. The id is then a cursor, empty at first, and a reply without a next cursor is the last.
+-- The id is a cursor, empty at first, and a reply without a next cursor is the last.
 -- Pages may repeat a holder, but never miss one that holds throughout.
-function verbs.inspect(key, cursor, request)
-  if request.paged and (context.listed or 0) >= MAX_LISTED then
+function verbs.inspect(key, cursor)
+  if (context.listed or 0) >= MAX_LISTED then
     return 'state [[],[],0,0,"' .. cursor .. '"]'
   end
   local view = state.open(key, '')
@@ -53,7 +53,7 @@ function verbs.inspect(key, cursor, request)
   end
   local function add_holder(holder)
     if holder and holder.expires > context.now() then
-      if holders.is_kept_place(holder) then
+      if holders.is_reservation(holder) then
         add_waiter(holder)
       else
         held[#held + 1] = holders.entry(view, holder)
@@ -64,7 +64,7 @@ function verbs.inspect(key, cursor, request)
   if cursor == '' then
     for id in ring.each(view, 'held') do
       visits = visits + 1
-      if request.paged and visits > PAGE then
+      if visits > PAGE then
         coming = '0'
         break
       end

@@ -12,20 +12,20 @@ local token, record, proposal
 -- The names taken so far, in a run that found all of its names free.
 local run_start, taken
 
-local function contended(key, id, request)
+local function contended(key, id, args)
   token = nil
-  return require('contended')(key, id, request)
+  return require('contended')(key, id, args)
 end
 
-local function inspect(key, id, request)
-  return require('inspect')[request.verb](key, id, request)
+local function inspect(key, id, args)
+  return require('inspect')[args.verb](key, id, args)
 end
 
 -- Fields: leaseMs, info, reserve (how many more tokens to set aside), mayReenter, and on a quorum proposal and rank.
 -- intent: "try"; "wait" joins the queue if busy; "reenter" only re-enters; "heal" passes the queue.
 -- Replies a bare token, "granted token reserved ownersToken", "busy retryMs joined holder", "gone", "deadlock"
 -- or "conflict kind".
-local function acquire(key, id, request)
+local function acquire(key, id, args)
   -- Most runs are of free names alone, which one call can show. Then only a name that repeats can be taken.
   if run_start ~= context.run_start then
     run_start = context.run_start
@@ -33,46 +33,46 @@ local function acquire(key, id, request)
       and {}
   end
   if views[key] or (not taken or taken[key]) and call('EXISTS', key) == 1 then
-    return contended(key, id, request)
-  elseif request.intent == 'reenter' then
+    return contended(key, id, args)
+  elseif args.intent == 'reenter' then
     return 'gone'
   elseif taken then
     taken[key] = true
   end
-  local info, lease, reserved = request.decoded, request.leaseMs, 0
-  if not token or request.reserve or request.proposal ~= proposal then
-    token, reserved = require('tokens').issue(request)
-    record, proposal = token .. ' ' .. context.now_text, request.proposal
+  local info, lease, reserved = args.decoded, args.leaseMs, 0
+  if not token or args.reserve or args.proposal ~= proposal then
+    token, reserved = require('tokens').issue(args)
+    record, proposal = token .. ' ' .. context.now_text, args.proposal
   end
   if not info then
-    info = require('info')(request.info)
-    request.decoded = info
+    info = require('info')(args.info)
+    args.decoded = info
     context.note_lease(lease)
   end
-  call('HSET', key, info.mode .. ':' .. (info.owner or id), '1', 'l:' .. id, record, 'i', request.info, 'lease', lease)
+  call('HSET', key, info.mode .. ':' .. (info.owner or id), '1', 'l:' .. id, record, 'i', args.info, 'lease', lease)
   call('PEXPIRE', key, lease)
-  return (reserved > 0 or not request.reserve) and token or 'granted ' .. token .. ' 0 0'
+  return (reserved > 0 or not args.reserve) and token or 'granted ' .. token .. ' 0 0'
 end
 
 -- Fields: leaseMs. Replies "ok" or "gone".
-local function renew(key, id, request)
+local function renew(key, id, args)
   local held = not views[key] and call('HMGET', key, 'l:' .. id, 'lease')
   if not held or not held[1] then
-    return contended(key, id, request)
+    return contended(key, id, args)
   end
   -- A full server refuses this only as a script's first write, so it comes second.
-  context.prolong(key, request.leaseMs)
-  if held[2] and tonumber(held[2]) < tonumber(request.leaseMs) then
-    call('HSET', key, 'lease', request.leaseMs)
+  context.prolong(key, args.leaseMs)
+  if held[2] and tonumber(held[2]) < tonumber(args.leaseMs) then
+    call('HSET', key, 'lease', args.leaseMs)
   end
   return 'ok'
 end
 
 -- Ends a hold or a wait. Fields: keepMs (how long the lock stays taken), force (tell the holder).
 -- Replies "ok" or "gone".
-local function release(key, id, request)
-  if views[key] or request.keepMs or request.force or call('HDEL', key, 'l:' .. id) == 0 then
-    return contended(key, id, request)
+local function release(key, id, args)
+  if views[key] or args.keepMs or args.force or call('HDEL', key, 'l:' .. id) == 0 then
+    return contended(key, id, args)
   end
   receipt = receipt or require('receipt')
   local emptied = context.emptied or {}

@@ -1,6 +1,6 @@
 -- The waiters of a contended lock, in the order in which they will be served.
 --   q:<id>      "rank since info"; on a quorum the rank gives every node the same order
---   c:<client>  "aliveUntil waiters"; one check-in keeps all of a client's waiters alive
+--   c:<client>  "aliveUntil waiters"; one heartbeat keeps all of a client's waiters alive
 --   waiting     how many there are
 local context, cache, ring, records = require('context'), require('cache'), require('ring'), require('records')
 local decode, holders = require('info'), require('holders')
@@ -29,7 +29,7 @@ local function count_waiter(view, id, step, time)
   cache.add(view, 'waiting', step)
 end
 
-function queue.check_in(view, id, step)
+function queue.heartbeat(view, id, step)
   local time = context.now() + holders.ALIVE_MS
   count_waiter(view, id, step, time)
   holders.keep_key(view, time)
@@ -61,7 +61,7 @@ function queue.join(view, id, info, rank)
     or ring.previous(view, 'queue')
   ring.insert(view, id, before)
   queue.save(view, { id = id, rank = rank or '0', since = context.now_text, info = info })
-  queue.check_in(view, id, 1)
+  queue.heartbeat(view, id, 1)
 end
 
 function queue.leave(view, id)
@@ -70,8 +70,8 @@ function queue.leave(view, id)
   count_waiter(view, id, -1)
 end
 
--- Keeps a place for each waiter at the front that fits, and wakes it unless it is the caller.
--- A kept place lasts only while its client counts as alive, so the dead of any number cost ALIVE_MS in all.
+-- Makes a reservation for each waiter at the front that fits, and wakes it unless it is the caller.
+-- A reservation lasts only while its client counts as alive, so the dead of any number cost ALIVE_MS in all.
 -- Returns when this is next worth running, if anyone is left waiting.
 function queue.advance(view, caller)
   local now = context.now()
@@ -82,7 +82,7 @@ function queue.advance(view, caller)
     local waiter, alive_until = queue.get(view, id), queue.alive_until(view, id)
     if alive_until > now + holders.ALIVE_MS then
       -- The clock has stepped back.
-      alive_until = queue.check_in(view, id, 0)
+      alive_until = queue.heartbeat(view, id, 0)
     end
     local dropped_at = cache.get(view, 'exclusive') and alive_until + FORGET_MS or alive_until
     if dropped_at <= now then

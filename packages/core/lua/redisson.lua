@@ -32,13 +32,13 @@ local function entries(key)
 end
 
 -- Fields: leaseMs, info; fenced takes the token from Redisson's counter, which is the second key.
-function redisson.acquire(key, id, request, counter_key)
-  local owner = decode(request.info).owner or id
+function redisson.acquire(key, id, args, counter_key)
+  local owner = decode(args.info).owner or id
   local token
   if redis.call('EXISTS', key) == 1 then
     local record = redis.call('HGET', key, OURS .. id)
     if record then
-      context.prolong(key, request.leaseMs)
+      context.prolong(key, args.leaseMs)
       return (parse(record))
     end
     local held, held_token = entries(key)
@@ -46,27 +46,27 @@ function redisson.acquire(key, id, request, counter_key)
       return 'conflict data'
     elseif redis.call('HEXISTS', key, owner) == 0 then
       local left = redis.call('PTTL', key)
-      return 'busy ' .. context.digits(left < 0 and request.leaseMs or left) .. ' 0 ' .. held[1]
+      return 'busy ' .. context.digits(left < 0 and args.leaseMs or left) .. ' 0 ' .. held[1]
     end
     token = held_token
   end
-  token = token or request.fenced and context.digits(redis.call('INCR', counter_key))
-    or require('tokens').issue(request)
+  token = token or args.fenced and context.digits(redis.call('INCR', counter_key))
+    or require('tokens').issue(args)
   redis.call('HINCRBY', key, owner, 1)
-  redis.call('HSET', key, OURS .. id, token .. ' ' .. context.digits(context.now()) .. ' ' .. request.info)
-  context.prolong(key, request.leaseMs)
+  redis.call('HSET', key, OURS .. id, token .. ' ' .. context.digits(context.now()) .. ' ' .. args.info)
+  context.prolong(key, args.leaseMs)
   return token
 end
 
-function redisson.renew(key, id, request)
+function redisson.renew(key, id, args)
   if redis.call('HEXISTS', key, OURS .. id) == 0 then
     return 'gone'
   end
-  context.prolong(key, request.leaseMs)
+  context.prolong(key, args.leaseMs)
   return 'ok'
 end
 
-function redisson.move(key, ids, request)
+function redisson.move(key, ids, args)
   local id, from = records.split(ids)
   local record = redis.call('HGET', key, OURS .. from)
   if not record then
@@ -77,9 +77,9 @@ function redisson.move(key, ids, request)
   if redis.call('HGET', key, owner) ~= '1' then
     return 'conflict owner'
   end
-  redis.call('HSET', key, id, '1', OURS .. id, token .. ' ' .. since .. ' ' .. request.info)
+  redis.call('HSET', key, id, '1', OURS .. id, token .. ' ' .. since .. ' ' .. args.info)
   redis.call('HDEL', key, owner, OURS .. from)
-  redis.call('PEXPIRE', key, request.leaseMs)
+  redis.call('PEXPIRE', key, args.leaseMs)
   return 'ok'
 end
 
@@ -91,8 +91,8 @@ end
 
 -- Fields: keepMs, channel, sharded (also publish to the shard), force (the number of a forced call).
 -- Replies "ok listeners" or "gone".
-function redisson.release(key, id, request)
-  local forced = request.force
+function redisson.release(key, id, args)
+  local forced = args.force
   -- A Java thread takes the lock again under the same name, which a resent force must not touch.
   local mark = forced and id .. ' ' .. forced or id
   if forced and receipt.replayed(mark) then
@@ -110,11 +110,11 @@ function redisson.release(key, id, request)
     end
   end
   redis.call('DEL', key)
-  if request.keepMs then
+  if args.keepMs then
     redis.call('HSET', key, id .. '~', '1')
-    redis.call('PEXPIRE', key, request.keepMs)
+    redis.call('PEXPIRE', key, args.keepMs)
   end
-  return 'ok ' .. announce(request.channel, request.sharded)
+  return 'ok ' .. announce(args.channel, args.sharded)
 end
 
 function redisson.status(key)

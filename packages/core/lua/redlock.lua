@@ -28,7 +28,7 @@ function redlock.make_room(view, id, info)
       break
     end
     local holder = holders.get(view, other)
-    if holders.is_kept_place(holder) then
+    if holders.is_reservation(holder) then
       holders.remove(view, holder)
     end
   end
@@ -40,11 +40,11 @@ end
 
 -- Puts a hold that missed the majority back in the queue. Fields: token (the hold's), rank. Replies "ok" or "gone".
 -- Every attempt on a quorum gets a new token, so a late yield cannot undo a later attempt.
-function redlock.yield(view, id, request)
+function redlock.yield(view, id, args)
   local holder = holders.granted(view, id)
-  if holder and holder.token == request.token then
+  if holder and holder.token == args.token then
     holders.remove(view, holder)
-    queue.join(view, id, holder.info, request.rank)
+    queue.join(view, id, holder.info, args.rank)
     queue.advance(view, id)
     return 'ok'
   end

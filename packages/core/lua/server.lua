@@ -45,12 +45,12 @@ end
 
 -- Lets the node's votes count after `afterMs`, and raises its counter to `token`.
 -- `identity` is the one that the caller saw, so that a late call cannot trust a node that has restarted since.
-function server.trust(key, _, request)
+function server.trust(key, _, args)
   local identity, trusted = unpack(redis.call('HMGET', key, 'identity', 'trusted'))
-  if identity == request.identity then
-    local from = math.min(context.now() + request.afterMs, tonumber(trusted) or math.huge)
+  if identity == args.identity then
+    local from = math.min(context.now() + args.afterMs, tonumber(trusted) or math.huge)
     redis.call('HSET', key, 'trusted', context.digits(from))
-    require('tokens').raise(tonumber(request.token))
+    require('tokens').raise(tonumber(args.token))
   end
   return 'ok'
 end

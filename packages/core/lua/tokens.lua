@@ -6,13 +6,13 @@ local MAX_LEAD_US = 5000
 
 local tokens = {}
 
--- Issues a token above all earlier ones and sets `request.reserve` more aside. Returns it and how many it set aside.
+-- Issues a token above all earlier ones and sets `command.reserve` more aside. Returns it and how many it set aside.
 -- On a quorum the client's proposal stands in for the clock, so that the nodes tend to issue the same token.
-function tokens.issue(request)
+function tokens.issue(args)
   context.now()
-  local now_us, reserve = tonumber(context.now_us_text), tonumber(request.reserve) or 0
+  local now_us, reserve = tonumber(context.now_us_text), tonumber(args.reserve) or 0
   local counter = context.counter or tonumber(redis.call('HGET', context.ledger_key, 'token')) or now_us - 1
-  local token = math.max(counter + 1, tonumber(request.proposal) or now_us)
+  local token = math.max(counter + 1, tonumber(args.proposal) or now_us)
   if token > now_us + MAX_LEAD_US and not context.header.quorum then
     reserve = 0
   end

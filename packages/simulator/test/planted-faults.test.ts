@@ -63,7 +63,7 @@ it.each<[string, Violation['kind'], Options]>([
   [
     'tokens do not rise',
     'falling-token',
-    inLua('math.max(counter + 1, tonumber(request.proposal) or now_us)', 'counter'),
+    inLua('math.max(counter + 1, tonumber(args.proposal) or now_us)', 'counter'),
   ],
   [
     'a renewal succeeds but prolongs nothing',

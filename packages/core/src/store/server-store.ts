@@ -152,7 +152,7 @@ export class ServerStore implements Store {
 
   /** Page by page, so that a lock with many holders does not block Redis. */
   inspect(target: Target, done: Done): void {
-    const command = word(`${target.kind.module}.inspect`, { paged: true });
+    const command = word(`${target.kind.module}.inspect`);
     let pages: State[] = [];
     const read = (cursor: string): void =>
       this.#send(target, command, cursor, 0, (reply) => {

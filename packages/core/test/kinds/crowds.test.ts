@@ -43,7 +43,7 @@ async function ask(adapter: RedisAdapter, key: string, request: string, ids = ['
 async function readPages(adapter: RedisAdapter, key: string, between: (ids: string[]) => unknown) {
   const seen = new Set<string>();
   for (let cursor: string | undefined = ''; cursor !== undefined;) {
-    const [line] = await ask(adapter, key, 'lock.inspect {"paged":true}', [cursor]);
+    const [line] = await ask(adapter, key, 'lock.inspect {}', [cursor]);
     const page = JSON.parse(line.slice('state '.length));
     const ids = page[0].map(([id]: string[]) => id);
     for (const id of ids) seen.add(id);
@@ -71,7 +71,7 @@ alone(
     expect(await times(100, () => readLock().isLocked())).toEqual(Array(100).fill(true));
     expect(await times(100, () => writeLock().isLocked())).toEqual(Array(100).fill(false));
     expect(await readLock().remainTimeToLive()).toBeGreaterThan(200_000);
-    await ask(adapter, key, 'lock.inspect {"paged":true}', hundred);
+    await ask(adapter, key, 'lock.inspect {}', hundred);
     expect((await locks.inspect(name)).holders).toHaveLength(READERS);
     expect(meter.most).toBeLessThan(MAX_WORK);
 
