@@ -5,6 +5,7 @@ local decode, holders, queue, state = require('info'), require('holders'), requi
 
 local verbs = {}
 
+-- A holder with token '0' has not been granted the lock: it is a reservation, or the rest of a minHoldMs.
 -- `place` is what the id has here already: a reservation, or on a resend the hold itself.
 local function grant(view, id, args, place, owners_token)
   local holder = place or { id = id, since = context.now_text, info = args.info }
@@ -30,11 +31,6 @@ end
 function verbs.acquire(view, id, args)
   local info = decode(args.info)
   local queued = queue.get(view, id)
-  if queued and queued.info ~= args.info then
-    -- A caller that gave up has left its place to the next of its process.
-    queued.info = args.info
-    queue.save(view, queued)
-  end
   -- Any attempt speaks for all of its client's waiters: in a moving queue the one that polls has often left it.
   if select(2, queue.alive_until(view, id)) > 0 then
     queue.heartbeat(view, id, 0)
@@ -69,7 +65,7 @@ function verbs.acquire(view, id, args)
 
   local joined = args.intent == 'wait' and not queued
   if joined then
-    queue.join(view, id, args.info, args.rank)
+    queue.join(view, id, args.info, args.rank, args.follows)
     -- A rank may put the newcomer at the front.
     if args.rank then
       retry_at = queue.advance(view, id)

@@ -7,8 +7,8 @@
 --          lists its own. One last field may follow as raw text, which is how anything from a user travels.
 -- reply    one line about the server, then one line for each operation
 --
--- A verb is a function (key, id, args) of its module, where `args` has the fields. Redis rebuilds every function that a call loads, so the
--- modules that an uncontended call needs are small, and load the others only when they are used.
+-- A verb is a function (key, id, args) of its module, where `args` has the fields. Redis rebuilds every function
+-- that a call loads, so the modules that an uncontended call needs are small, and load the others only on use.
 local context = require('context')
 
 -- The key lists the batches that the client still awaited at a release. Any older one was answered or given up.

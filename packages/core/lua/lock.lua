@@ -9,7 +9,7 @@ local context = require('context')
 local call, views, receipt = redis.call, context.views, nil
 -- Tokens need only rise within a name, so the free names of a batch share one, and the record that has it.
 local token, record, proposal
--- The names taken so far, in a run that found all of its names free.
+-- A run is consecutive operations with the same command. These are the names taken so far, in one that found all free.
 local run_start, taken
 
 local function contended(key, id, args)
@@ -21,9 +21,10 @@ local function inspect(key, id, args)
   return require('inspect')[args.verb](key, id, args)
 end
 
--- Fields: leaseMs, info, reserve (how many more tokens to set aside), mayReenter, and on a quorum proposal and rank.
--- intent: "try"; "wait" joins the queue if busy; "reenter" only re-enters; "heal" passes the queue.
--- Replies a bare token, "granted token reserved ownersToken", "busy retryMs joined holder", "gone", "deadlock"
+-- Fields: leaseMs, info, reserve (how many more tokens to set aside), mayReenter, follows (see queue.join), and on a
+-- quorum proposal and rank. intent: "try"; "wait" joins the queue if busy; "reenter" only re-enters; "heal" skips the
+-- queue, to restore a Redlock lease on one node.
+-- Replies a bare token, "granted token reserved reenteredToken", "busy retryMs joined holder", "gone", "deadlock"
 -- or "conflict kind".
 local function acquire(key, id, args)
   -- Most runs are of free names alone, which one call can show. Then only a name that repeats can be taken.
@@ -60,7 +61,7 @@ local function renew(key, id, args)
   if not held or not held[1] then
     return contended(key, id, args)
   end
-  -- A full server refuses this only as a script's first write, so it comes second.
+  -- At maxmemory Redis refuses HSET only as a script's first write, so the expiry is set first.
   context.prolong(key, args.leaseMs)
   if held[2] and tonumber(held[2]) < tonumber(args.leaseMs) then
     call('HSET', key, 'lease', args.leaseMs)

@@ -50,17 +50,14 @@ local function readers_place(view)
   return writer_is_next and head or 'queue'
 end
 
-function queue.save(view, waiter)
-  cache.set(view, 'q:' .. waiter.id, records.format_waiter(waiter))
-end
-
--- Only a quorum's waiters have a rank.
-function queue.join(view, id, info, rank)
+-- Only a quorum's waiters have a rank. `follows` is a waiter or holder that is about to give its turn to this one.
+function queue.join(view, id, info, rank, follows)
   local before = rank and require('redlock').ranked_place(view, tonumber(rank), id)
+    or follows and (queue.get(view, follows) and follows or holders.get(view, follows) and 'queue')
     or decode(info).mode == 'r' and readers_place(view)
     or ring.previous(view, 'queue')
   ring.insert(view, id, before)
-  queue.save(view, { id = id, rank = rank or '0', since = context.now_text, info = info })
+  cache.set(view, 'q:' .. id, records.format_waiter({ rank = rank or '0', since = context.now_text, info = info }))
   queue.heartbeat(view, id, 1)
 end
 

@@ -48,8 +48,7 @@ export class Lease implements Timer, Link<Lease> {
   #keepUntil = 0;
   /** The request of the present holder. After a local hand-over it is not the one that Redis granted. */
   #holder: LeaseRequest;
-  /** Redis still shows an earlier holder. */
-  #isHolderUnknown = false;
+  #redisShowsEarlierHolder = false;
   /** How many tokens after its own are set aside for local hand-overs. */
   #reservedTokens: number;
   readonly #users = new List<LeaseUser>();
@@ -70,9 +69,9 @@ export class Lease implements Timer, Link<Lease> {
     readonly sentAt: number,
   ) {
     this.#holder = request;
-    this.#token = grant.ownersToken || grant.token;
+    this.#token = grant.reenteredToken || grant.token;
     this.#reservedTokens =
-      grant.ownersToken === 0 && request.leaseMs === host.watchdogMs ? grant.reserved : 0;
+      grant.reenteredToken === 0 && request.leaseMs === host.watchdogMs ? grant.reserved : 0;
     this.#expiresAt = sentAt + request.leaseMs;
     this.#validUntil = sentAt + usable(request.leaseMs);
   }
@@ -148,21 +147,21 @@ export class Lease implements Timer, Link<Lease> {
   }
 
   /** Makes `request` the holder, with the next reserved token. Returns false if the lease does not suit it. */
-  passTo(request: LeaseRequest, time: number): boolean {
+  handOverTo(request: LeaseRequest, time: number): boolean {
     const isFresh = time - this.sentAt < Math.min(HAND_OVER_WINDOW_MS, request.leaseMs / 3);
     if (!isFresh || this.#keepUntil !== 0 || request.leaseMs !== this.request.leaseMs) return false;
     this.#reservedTokens--;
     this.#token++;
     this.#holder = request;
-    this.#isHolderUnknown = true;
+    this.#redisShowsEarlierHolder = true;
     return true;
   }
 
   /** Tells Redis who holds the lease now. Whoever learns that owner could re-enter with it, so local hand-over ends. */
   revealOwner(): void {
     this.#reservedTokens = 0;
-    if (!this.#isHolderUnknown || this.#ended) return;
-    this.#isHolderUnknown = false;
+    if (!this.#redisShowsEarlierHolder || this.#ended) return;
+    this.#redisShowsEarlierHolder = false;
     const info = this.host.identity.info(this.request.target, 1, this.#holder.label, this.owner);
     this.host.store.reassign(this.request, info, this.#token, 0, (reply) => this.#checkGone(reply));
   }
@@ -210,7 +209,7 @@ export class Lease implements Timer, Link<Lease> {
     }
     const retryUntil = Math.max(this.#expiresAt, time + this.#renewMs);
     host.lifecycle.requests.begin();
-    host.store.release(this.request, { keepMs: this.keepMs, retryUntil }, (reply) => {
+    host.store.release(this.request, { keepMs: this.keepMs, releasedAt: time, retryUntil }, (reply) => {
       tellQueue?.(reply);
       done?.(reply);
       host.lifecycle.requests.end();
@@ -232,7 +231,7 @@ export class Lease implements Timer, Link<Lease> {
 
   /** Most local successors are gone before anybody could ask who they are, so Redis is told only of those that stay. */
   get #revealAt(): number {
-    return this.#isHolderUnknown ? this.sentAt + 2 * HAND_OVER_WINDOW_MS : Infinity;
+    return this.#redisShowsEarlierHolder ? this.sentAt + 2 * HAND_OVER_WINDOW_MS : Infinity;
   }
 
   /** A third into the lease, rounded down so that leases taken at about the same time are renewed in one batch. */

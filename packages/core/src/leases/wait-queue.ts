@@ -6,7 +6,7 @@ import { type Cancellable, unwatchSignal, watchSignal } from '../runtime/cancell
 import { usable } from '../runtime/clock.js';
 import { type Link, List } from '../runtime/list.js';
 import type { Scheduler, Timer } from '../runtime/scheduler.js';
-import { type Busy, DROPPED, type Granted, holderOf, type Reply } from '../store/replies.js';
+import { type Busy, type Granted, holderOf, type Reply } from '../store/replies.js';
 import { describeRequest, type LeaseRequest } from '../store/request.js';
 import type { Done, Store } from '../store/store.js';
 import type { BackOff } from './back-off.js';
@@ -96,9 +96,7 @@ export class Ticket implements Link<Ticket> {
    * - `closed`: it has become a lease, or has been withdrawn.
    */
   state: 'idle' | 'sent' | 'sent-and-woken' | 'waiting' | 'unsure' | 'closed' = 'idle';
-  readonly request: LeaseRequest;
-  /** `request` still has the owner, label and lease of an earlier waiter, which differ from the present one's. */
-  isOutdated = false;
+  request: LeaseRequest;
   /** Redis has said that it is in the queue there. */
   isQueued = false;
   /** Its last attempt was a poll, and no answer to a wake-up. */
@@ -121,10 +119,10 @@ export class WaitQueue implements Timer {
   position = -1;
   readonly #tickets = new List<Ticket>();
   /**
-   * Where a process has one ticket: that ticket, then its lease, then perhaps a pause that gives other processes
+   * Where a process has one ticket, who has its turn: that ticket, then its lease, then perhaps a pause that gives other processes
    * their chance. The other waiters are `#behind` it.
    */
-  #front: Ticket | Lease | 'pause' | undefined;
+  #turn: Ticket | Lease | 'pause' | undefined;
   #behind: List<Waiter> | undefined = undefined;
   #pauseMs = 0;
   /** Since when this process has kept the lock to itself. */
@@ -144,12 +142,12 @@ export class WaitQueue implements Timer {
     holder: Lease | undefined,
     time: number,
   ) {
-    this.#front = holder;
+    this.#turn = holder;
     this.#keptSince = time;
   }
 
   get holder(): Lease | undefined {
-    return this.#front instanceof Lease ? this.#front : undefined;
+    return this.#turn instanceof Lease ? this.#turn : undefined;
   }
 
   /** The waiters that Redis does not know of: their number, and the first `limit`. */
@@ -170,9 +168,9 @@ export class WaitQueue implements Timer {
 
     const takesTurns =
       this.target.kind.tickets === 'per-process' && request.intent === 'wait' && !request.mayHold;
-    if (!takesTurns || !this.#front || (this.#front === 'pause' && !this.#mustPause(waiter))) {
+    if (!takesTurns || !this.#turn || (this.#turn === 'pause' && !this.#mustPause(waiter))) {
       const ticket = this.#issue(waiter);
-      if (takesTurns) this.#front ??= ticket;
+      if (takesTurns) this.#turn ??= ticket;
       return this.attempt(ticket, false, this.host.scheduler.clock.recently());
     }
     (this.#behind ??= new List()).push(waiter);
@@ -182,40 +180,32 @@ export class WaitQueue implements Timer {
 
   attempt(ticket: Ticket, isPolling = false, time = this.host.scheduler.clock.now()): void {
     if (ticket.state === 'closed' || this.#mustPause(ticket.waiter)) return;
-    if (ticket.state === 'sent' || ticket.state === 'sent-and-woken') {
-      ticket.state = 'sent-and-woken';
-      return;
-    }
-    if (ticket.isOutdated) {
-      const { owner, label, info, leaseMs } = ticket.waiter.request;
-      Object.assign(ticket.request, { owner, label, info, leaseMs });
-      ticket.isOutdated = false;
-    }
+    if (ticket.state === 'sent' || ticket.state === 'sent-and-woken') ticket.state = 'sent-and-woken';
+    else this.#send(ticket, isPolling, time);
+  }
+
+  #send(ticket: Ticket, isPolling: boolean, time: number, follows?: LeaseRequest): void {
     ticket.state = 'sent';
     ticket.isPolling = isPolling;
     ticket.sentAt = time;
     this.#askedAt = Math.min(this.#askedAt, time);
-    // Redis shows the first holder's owner after a local hand-over, so that must be one that nobody can re-enter as.
+    // After a local hand-over Redis still shows the first owner, who could re-enter. So only leases with no owner go on.
     const mayHandOver =
-      this.#front === ticket && this.target.kind.wake === 'queue' && ticket.request.owner === undefined;
+      this.#turn === ticket && this.target.kind.wake === 'queue' && ticket.request.owner === undefined;
     const reserve = mayHandOver
       ? Math.min(ROUNDS_PER_LEASE * (this.#behind?.size ?? 0), MAX_RESERVED_TOKENS)
       : 0;
-    this.host.store.acquire(ticket.request, reserve, (reply) => this.#answered(ticket, reply));
+    this.host.store.acquire(ticket.request, reserve, (reply) => this.#answered(ticket, reply), follows);
   }
 
   #answered(ticket: Ticket, reply: Reply): void {
     const wasWoken = ticket.state === 'sent-and-woken';
     if (ticket.state === 'closed') {
       // The withdrawal may have overtaken the attempt.
-      if (reply !== DROPPED) this.host.withdraw(ticket.request, ticket.isQueued);
+      if (reply.type !== 'failed' || !reply.needsNoUndo) this.host.withdraw(ticket.request, ticket.isQueued);
     } else if (reply.type === 'busy') {
       ticket.state = 'waiting';
       this.#blocked(ticket, reply, wasWoken);
-    } else if (ticket.isOutdated) {
-      // Redis may have granted it to the caller that left, on terms that do not suit the present one.
-      this.#close(ticket, true);
-      this.attempt((this.#front = this.#issue(ticket.waiter)));
     } else if (reply.type === 'granted') {
       this.#granted(ticket, reply);
     } else if (reply.type === 'failed' && !reply.permanent) {
@@ -232,17 +222,17 @@ export class WaitQueue implements Timer {
       this.host.scheduler.clock.recently() >=
       sentAt + usable(Math.min(request.leaseMs, waiter.options.leaseMs))
     )
-      return this.#failed(new Error('the lease had run out when its grant arrived'), ticket);
+      return this.#failed(new Error('the lease had run out when its grant arrived'), ticket, 0);
 
     const lease = this.host.leaseFor(request, grant, sentAt);
-    const front = this.#front;
-    // An owner that skipped the turns here must still pause after its release, where Redis keeps no queue.
+    const front = this.#turn;
+    // Where Redis keeps no queue, a release is followed by a pause. That goes for an owner that took no turn here, too.
     const mayPause = kind.tickets === 'per-process' && kind.wake !== 'queue' && request.intent === 'wait';
-    if (front === ticket || (!front && mayPause)) this.#front = lease;
+    if (front === ticket || (!front && mayPause)) this.#turn = lease;
     // Redis has granted what another caller here believes it holds.
     else if (front instanceof Lease && front.owner !== lease.owner) front.verify();
     this.#close(ticket, false);
-    this.#heard();
+    this.#clearOutage();
     this.#retryMs = FIRST_RETRY_MS;
     if (ticket.isPolling && kind.pollGrowth > 0) {
       const others = this.#tickets.toArray((this.#pollSize *= kind.pollGrowth));
@@ -256,7 +246,7 @@ export class WaitQueue implements Timer {
     const { waiter, request } = ticket;
     ticket.failingSince = Infinity;
     this.#busy = busy;
-    this.#heard();
+    this.#clearOutage();
     if (waiter.state === 'overtime') return this.#giveUp(waiter);
     if (request.intent !== 'wait') {
       if (busy.split && ticket.splits++ < MAX_SPLITS) {
@@ -275,7 +265,7 @@ export class WaitQueue implements Timer {
     }
 
     const { infoAfterBusy } = target.kind;
-    if (infoAfterBusy) request.info = infoAfterBusy(request.info, busy.holder);
+    if (infoAfterBusy) ticket.request = { ...request, info: infoAfterBusy(request.info, busy.holder) };
     // If Redis had forgotten this ticket, it has probably forgotten the others too.
     if (busy.joined && ticket.isQueued)
       for (const other of this.#tickets.toArray()) {
@@ -295,7 +285,7 @@ export class WaitQueue implements Timer {
   #concluded(ticket: Ticket, reply: Reply): void {
     const { name, kind } = this.target;
     this.#close(ticket, reply.type !== 'ok');
-    this.#heard();
+    this.#clearOutage();
     // It holds for the other waiters too, who have no poll of their own.
     if (ticket.isPolling) this.#attemptAll();
     const callbacks = this.#end(ticket.waiter);
@@ -305,7 +295,7 @@ export class WaitQueue implements Timer {
     else callbacks.failed(toLockError(name, reply));
   }
 
-  #heard(): void {
+  #clearOutage(): void {
     this.#askedAt = Infinity;
     if (!this.#error) return;
     this.#error = undefined;
@@ -313,13 +303,17 @@ export class WaitQueue implements Timer {
     for (const ticket of this.#tickets.toArray()) if (ticket.state === 'unsure') this.attempt(ticket);
   }
 
-  #failed(error: Error, ticket?: Ticket): void {
+  /** Redis has been silent for at most `silentMs`. If the attempt is older than that, this process was paused. */
+  #failed(error: Error, ticket?: Ticket, silentMs = this.host.timeoutMs): void {
+    const earliest = this.host.scheduler.clock.now() - silentMs;
+    if (!this.#error) this.#askedAt = Math.max(this.#askedAt, earliest);
     if (ticket) {
       ticket.state = 'unsure';
-      ticket.failingSince = Math.min(ticket.failingSince, ticket.sentAt);
+      ticket.failingSince = Math.min(ticket.failingSince, Math.max(ticket.sentAt, earliest));
       this.#askedAt = Math.min(this.#askedAt, ticket.failingSince);
     }
     if (!this.#error) {
+      this.#retryMs = FIRST_RETRY_MS;
       // There may be no connection to keep the process alive.
       this.host.scheduler.keepAlive(1);
       for (const waiter of this.#waiters()) this.#watchOutage(waiter);
@@ -357,7 +351,7 @@ export class WaitQueue implements Timer {
   #isKnownBusy({ request, ticket }: Waiter, time: number): boolean {
     const { holder } = this;
     const isTaken =
-      this.#busy !== false || this.#front === 'pause' || (!!holder && holder.owner !== request.owner);
+      this.#busy !== false || this.#turn === 'pause' || (!!holder && holder.owner !== request.owner);
     const unansweredSince =
       ticket && ticket.state !== 'waiting' && ticket.state !== 'idle' ? ticket.sentAt : time;
     return isTaken && !this.#error && time - Math.min(this.#askedAt, unansweredSince) < POLL_MS;
@@ -395,8 +389,8 @@ export class WaitQueue implements Timer {
     this.host.scheduler.clear(waiter);
     if (options.signal) unwatchSignal(options.signal, waiter);
     if (!ticket) this.#behind?.remove(waiter);
-    else if (ticket.state !== 'closed' && !this.#passOn(ticket)) this.#close(ticket, ticket.state !== 'idle');
-    if (ticket?.state === 'closed' && this.#front === ticket) this.#advance();
+    else if (ticket.state !== 'closed') this.#giveUpTicket(ticket);
+    if (ticket?.state === 'closed' && this.#turn === ticket) this.#advance();
     else this.#disposeIfIdle();
     return waiter.callbacks;
   }
@@ -405,18 +399,19 @@ export class WaitQueue implements Timer {
    * Keeps the process's place in Redis for its next waiter. If each caller that gave up took the place along, a backlog
    * whose oldest caller is always about to time out would never get to the front.
    */
-  #passOn(ticket: Ticket): boolean {
-    const successor =
-      this.#front === ticket && this.target.kind.wake === 'queue' ? this.#behind?.first : undefined;
-    if (!successor) return false;
-    const { info, leaseMs } = successor.request;
-    const isOutdated = info !== ticket.request.info || leaseMs !== ticket.request.leaseMs;
-    if (isOutdated && ticket.state === 'unsure') return false;
-    this.#behind?.remove(successor);
-    successor.ticket = ticket;
-    ticket.waiter = successor;
-    ticket.isOutdated = isOutdated;
-    return true;
+  #giveUpTicket(ticket: Ticket): void {
+    const next = this.#turn === ticket && this.target.kind.wake === 'queue' ? this.#behind?.first : undefined;
+    if (next) {
+      this.#behind?.remove(next);
+      if (next.request.info === ticket.request.info && next.request.leaseMs === ticket.request.leaseMs) {
+        next.ticket = ticket;
+        ticket.waiter = next;
+        return;
+      }
+      // Other terms need another id: an attempt on the old terms may yet be granted.
+      this.#send((this.#turn = this.#issue(next)), false, this.host.scheduler.clock.now(), ticket.request);
+    }
+    this.#close(ticket, ticket.state !== 'idle');
   }
 
   #issue(waiter: Waiter): Ticket {
@@ -435,25 +430,25 @@ export class WaitQueue implements Timer {
 
   /** Gives a lease whose holder has finished to the next waiter, if it suits that one. */
   handOver(lease: Lease, time: number): boolean {
-    const successor = this.#front === lease ? this.#behind?.first : undefined;
-    if (!successor?.options.renews || !lease.passTo(successor.request, time)) return false;
+    const successor = this.#turn === lease ? this.#behind?.first : undefined;
+    if (!successor?.options.renews || !lease.handOverTo(successor.request, time)) return false;
     this.#end(successor).granted?.(lease);
     return true;
   }
 
   /** The lease's release has just been sent. Returns what to call with the reply, if the next waiter must wait for it. */
   leaseEnded(lease: Lease): Done | undefined {
-    if (this.#front !== lease) return undefined;
+    if (this.#turn !== lease) return undefined;
     const { host, target } = this;
     if (target.kind.wake === 'queue') {
       // The next attempt joins the release's batch, and the queue in Redis puts it behind the other processes.
       this.#busy ||= true;
       return void this.#advance();
     }
-    this.#front = 'pause';
+    this.#turn = 'pause';
     this.#pauseMs = 0;
     const resume = (): void => {
-      this.#front = undefined;
+      this.#turn = undefined;
       this.#attemptAll();
       this.#advance();
     };
@@ -473,17 +468,17 @@ export class WaitQueue implements Timer {
 
   /** A caller with a short deadline skips the pause, which would use up its wait while the lock may well be free. */
   #mustPause({ request, options }: Waiter): boolean {
-    return this.#front === 'pause' && request.intent === 'wait' && options.waitMs > 2 * this.#pauseMs;
+    return this.#turn === 'pause' && request.intent === 'wait' && options.waitMs > 2 * this.#pauseMs;
   }
 
   /** Sends the first of those who wait in memory to Redis. */
   #advance(): void {
-    this.#front = undefined;
+    this.#turn = undefined;
     let successor = this.#behind?.first;
     while (successor && this.#interrupt(successor)) successor = this.#behind?.first;
     if (!successor) return this.#disposeIfIdle();
     this.#behind?.remove(successor);
-    this.attempt((this.#front = this.#issue(successor)));
+    this.attempt((this.#turn = this.#issue(successor)));
   }
 
   fire(): void {
@@ -494,15 +489,13 @@ export class WaitQueue implements Timer {
 
   poll(): void {
     const { first } = this.#tickets;
-    if (this.#front instanceof Ticket && this.#front !== first && this.#front.isOutdated)
-      this.attempt(this.#front);
     if (first) return this.attempt(first, true);
     if (!this.holder || !this.#behind?.first) return;
     // Those behind a local holder would otherwise not notice that it has been forced out.
     const time = this.host.scheduler.clock.now();
     this.#askedAt = Math.min(this.#askedAt, time);
     this.holder.verify((reply) => {
-      if (reply.type !== 'failed') this.#heard();
+      if (reply.type !== 'failed') this.#clearOutage();
       else if (this.#askedAt <= time) this.#failed(reply.error);
     });
   }
@@ -547,10 +540,10 @@ export class WaitQueue implements Timer {
   #disposeIfIdle(): void {
     const { host, target } = this;
     if (this.#tickets.first || this.#behind?.first) return;
-    this.#heard();
+    this.#clearOutage();
     host.scheduler.clear(this);
     // It is still needed for the pause that follows the release.
-    if (this.#front && target.kind.wake !== 'queue') return;
+    if (this.#turn && target.kind.wake !== 'queue') return;
     if (this.#onMessage) host.wakeups.forget(target.channel as string, this.#onMessage);
     host.queueIdle(target, this.holder);
   }

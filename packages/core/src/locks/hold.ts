@@ -131,7 +131,7 @@ export class Hold implements Held, Timer, LeaseUser {
     return this.#limits === NO_LIMITS && this.#lease.keepMs === 0;
   }
 
-  /** It is a stripe's share in the striped lock's guard, and not one of the names that the user asked for. */
+  /** It is a share in the lock that fixes a striped lock's number of stripes, and not one of the names that the user asked for. */
   get isGuard(): boolean {
     return this.#target.kind.name === 'striped';
   }
@@ -183,7 +183,7 @@ export class Hold implements Held, Timer, LeaseUser {
   }
 
   /** Lets all members run out with the leases that they have. */
-  letGo(): void {
+  letExpire(): void {
     for (const hold of this.members) {
       if (!hold.#renews) continue;
       hold.#stopRenewing();
@@ -191,7 +191,7 @@ export class Hold implements Held, Timer, LeaseUser {
     }
   }
 
-  /** Another process may end it from now on, and it outlasts this client. */
+  /** Leaves it to a job in another process, which knows its `owner` and will unlock it. It outlasts this client. */
   leaveToJob(): void {
     this.#leftToJob = true;
   }
@@ -254,7 +254,7 @@ export class Hold implements Held, Timer, LeaseUser {
     this.release(() => undefined);
   }
 
-  /** Unlocks all members, and leaves the telling to a later `conclude`. */
+  /** For a transfer: ends all members here, and leaves the telling to a later `conclude`. */
   surrender(): void {
     for (const hold of this.members) hold.#unlocked = true;
     for (const hold of this.members) hold.#end();

@@ -30,7 +30,7 @@ export function callOptionsOf(
   });
 }
 
-/** Acquires for `caller`, who may still have to be identified. */
+/** Acquires for `caller`, who may still have to be identified. `manual` is true for `lock()` and `tryLock()`. */
 export function acquire(
   services: Services,
   subject: Subject,
@@ -41,6 +41,7 @@ export function acquire(
   if (!(caller instanceof Promise)) return subject.acquire(services, { options, manual, caller });
   return caller.then(async (known) => {
     const call = { options, manual, caller: known };
+    // In doubt, the caller may be the holder itself, whose await has not been seen.
     if (!known.isInDoubt(subject.waitsFor)) return subject.acquire(services, call);
     const outcome = await acquireInDoubt(services, subject, call);
     return (
@@ -118,6 +119,7 @@ export function runLocked<H, T>(
 
     const caller = ownership.identify(subject.targets, owner);
     const entered = acquire(services, subject, options, false, caller).then(enter, fail);
+    // Leads the async stack trace on to whoever awaits this call, which shows whether it is nested.
     if (caller instanceof Promise) continueTrace(entered, resolve);
   });
 }

@@ -98,7 +98,11 @@ export async function adopt(
     const sentAt = scheduler.clock.now();
     const { reply, request } = await leases.move({ target, id }, token, options);
     if (reply.type === 'ok') {
-      const lease = leases.leaseFor(request, { type: 'granted', token, reserved: 0, ownersToken: 0 }, sentAt);
+      const lease = leases.leaseFor(
+        request,
+        { type: 'granted', token, reserved: 0, reenteredToken: 0 },
+        sentAt,
+      );
       holds.push(new Hold(scheduler, target, lease, options).start(options, sentAt));
       return;
     }

@@ -76,7 +76,7 @@ export class UnlockGuard {
   /** If the caller was the holder, it has no other way to release. So the holds are left to run out. */
   #refuse(lockName: string, own: Attribution<Hold>, cause: string): AmbiguousOwnerError {
     this.ownership.unlockRefused(own);
-    for (const { hold } of own.held) hold?.letGo();
+    for (const { hold } of own.held) hold?.letExpire();
     return new AmbiguousOwnerError(
       `${cause}, and unlock() cannot tell whose call this is. Nothing was released, and the hold will run out. ` +
         'Keep the hold that lock() returns and call hold.unlock(), or use withLock().',

@@ -2,7 +2,7 @@ import { BATCH_SIZE, type Operation } from './batch.js';
 
 /** Operations that wait for room on the wire. They leave in full batches, in however small a number they came. */
 export class Backlog {
-  readonly #batches: Operation[][] = [];
+  #batches: Operation[][] = [];
 
   get isEmpty(): boolean {
     return this.#batches.length === 0;
@@ -16,6 +16,10 @@ export class Backlog {
 
   toArray(): Operation[] {
     return this.#batches.flat();
+  }
+
+  prune(keep: (operations: Operation[]) => Operation[]): void {
+    this.#batches = this.#batches.map(keep).filter(({ length }) => length > 0);
   }
 
   take(): Operation[] {

@@ -15,12 +15,15 @@ export const CONFIRM = 4;
 /** It takes Redisson's counter as a second key. */
 export const COUNTER = 8;
 /** Its caller need not wait for replicas, but it is sent again if they lack it. */
-export const FOLLOW_UP = 16;
+export const RESEND_UNREPLICATED = 16;
 /** It keeps or frees a hold, and so goes before the operations that wait for their turn to be sent. */
 export const URGENT = 32;
 /** It takes a lock, which it must not do if it arrives after its client has stopped waiting for it. */
-export const TIMELY = 64;
-/** Redis tells a second copy of it from a new operation only for a while, so no copy may linger on a stuck connection. */
+export const REFUSE_IF_LATE = 64;
+/**
+ * Redis tells a second copy of it from a new operation only for a while, so a stuck connection is not bypassed for it.
+ * All of a latch's operations have this, which keeps them in order.
+ */
 export const SINGLE_COPY = 128;
 
 /** One operation of the script. Once it has been added, only its slot queue writes it. */
@@ -43,7 +46,7 @@ export interface Operation {
 
 export interface Batch {
   operations: Operation[];
-  /** Which of the client's receipts it writes. A batch keeps the number while it is retried. */
+  /** Its slot among the open batches, which also names its receipt key. A batch keeps the number while it is retried. */
   readonly receipt: number;
   /** It has only its lock's key, because any other would stop it while a slot migrates. */
   readonly lockKeyOnly: boolean;
@@ -108,7 +111,7 @@ export function encode(
     header += ',"receipt":true';
   }
   const noted = note && !batch.lockKeyOnly;
-  if (noted || (needs & TIMELY && !batch.lockKeyOnly)) {
+  if (noted || (needs & REFUSE_IF_LATE && !batch.lockKeyOnly)) {
     keys.push(destination.awaitedKey);
     header += noted ? ',"note":true,"awaited":"' : ',"awaited":"';
     for (const number of awaited) header += ` ${number}`;

@@ -17,7 +17,7 @@ export interface StoreContext {
   readonly identity: Identity;
   readonly scheduler: Scheduler;
   readonly watchdogMs: number;
-  /** How long a request waits for a silent Redis. */
+  /** How long an operation waits for a silent Redis. */
   readonly timeoutMs: number;
 }
 

@@ -8,7 +8,7 @@ export interface Granted {
   /** How many tokens after `token` belong to this grant. */
   readonly reserved: number;
   /** The token of the hold that was re-entered, or 0. */
-  readonly ownersToken: number;
+  readonly reenteredToken: number;
 }
 
 export interface Busy {
@@ -28,6 +28,8 @@ export interface Failed {
   readonly error: Error;
   /** Trying again cannot help. Otherwise the operation may or may not have run. */
   readonly permanent: boolean;
+  /** It was never sent, or the store is still listening, and will undo it if it runs after its release. */
+  readonly needsNoUndo?: true;
 }
 
 export interface Entry extends HolderInfo {
@@ -78,7 +80,10 @@ export function failed(error: Error, permanent = false): Failed {
 }
 
 /** For an attempt that was never sent, because nobody wanted it any more. */
-export const DROPPED = failed(new Error('the attempt was given up before it was sent'));
+export const DROPPED: Failed = {
+  ...failed(new Error('the attempt was given up before it was sent')),
+  needsNoUndo: true,
+};
 
 type RawEntry = [id: string, token: string, since: string, remaining: string, count: string, info: string];
 type RawInfo = [
@@ -114,7 +119,7 @@ export function holderOf(busy: Busy, kind: Kind): Entry | undefined {
 
 const NINE = '9'.charCodeAt(0);
 let lastLine = '0';
-let lastGrant: Granted = { type: 'granted', token: 0, reserved: 0, ownersToken: 0 };
+let lastGrant: Granted = { type: 'granted', token: 0, reserved: 0, reenteredToken: 0 };
 
 /** Decodes one line of the script's reply. */
 export function decode(line: string, kind: Kind, reserve: number): Reply {
@@ -123,7 +128,7 @@ export function decode(line: string, kind: Kind, reserve: number): Reply {
     // The free names of a batch share a token, and parsing it is the dearest part of a reply.
     if (line !== lastLine || reserve !== lastGrant.reserved) {
       lastLine = line;
-      lastGrant = { type: 'granted', token: Number(line), reserved: reserve, ownersToken: 0 };
+      lastGrant = { type: 'granted', token: Number(line), reserved: reserve, reenteredToken: 0 };
     }
     return lastGrant;
   }
@@ -135,12 +140,12 @@ export function decode(line: string, kind: Kind, reserve: number): Reply {
     case 'gone':
       return GONE;
     case 'granted': {
-      const [token, reserved, ownersToken] = rest.split(' ');
+      const [token, reserved, reenteredToken] = rest.split(' ');
       return {
         type: 'granted',
         token: Number(token),
         reserved: Number(reserved),
-        ownersToken: Number(ownersToken),
+        reenteredToken: Number(reenteredToken),
       };
     }
     case 'busy': {

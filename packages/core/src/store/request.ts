@@ -11,16 +11,16 @@ export interface LeaseRef {
   votes?: Votes | undefined;
 }
 
-/** A request for one lock, from its first attempt to its release. Its wait queue may reword it until the grant. */
+/** A request for one lock, from its first attempt to its release. */
 export interface LeaseRequest extends LeaseRef {
   /** The number in its first id. */
   readonly serial: number;
   /** Undefined when the request is its own owner. */
-  owner: string | undefined;
-  label: string | undefined;
+  readonly owner: string | undefined;
+  readonly label: string | undefined;
   /** What the Lua module reads and stores about the caller. */
-  info: string;
-  leaseMs: number;
+  readonly info: string;
+  readonly leaseMs: number;
   /**
    * `wait` joins the queue in Redis. `reenter` succeeds only while the owner still holds the lock. `heal` puts a
    * quorum's lease back on a node that lacks it.
@@ -31,8 +31,9 @@ export interface LeaseRequest extends LeaseRef {
 }
 
 export interface Release {
-  /** How long the lock stays taken. */
+  /** How long the lock stays taken, and from when that counts. */
   readonly keepMs: number;
+  readonly releasedAt?: number;
   /** It is sent again after a passing failure until this time, even if its caller has been told of a timeout. */
   readonly retryUntil: number;
   /** Somebody else's hold is being removed. */
@@ -53,7 +54,7 @@ export interface Votes {
 }
 
 /** For a request that ends with no release of its own. */
-export const NO_RELEASE: Release = { keepMs: 0, retryUntil: 0 };
+export const ENDED_SILENTLY: Release = { keepMs: 0, retryUntil: 0 };
 
 /** The id and the description that this client gives of itself in Redis. */
 export class Identity {

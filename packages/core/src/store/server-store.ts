@@ -3,27 +3,27 @@ import type { Target } from '../kinds.js';
 import {
   CONFIRM,
   COUNTER,
-  FOLLOW_UP,
+  RESEND_UNREPLICATED,
   LEDGER,
   type Operation,
   RECEIPT,
   SINGLE_COPY,
-  TIMELY,
+  REFUSE_IF_LATE,
   URGENT,
 } from './batch.js';
 import { Batcher, type ServerOptions, type StoreContext } from './batcher.js';
 import { joinPages, OK, type State } from './replies.js';
-import { type LeaseRef, type LeaseRequest, NO_RELEASE, type Release } from './request.js';
+import { type LeaseRef, type LeaseRequest, ENDED_SILENTLY, type Release } from './request.js';
 import type { SlotQueue } from './slot-queue.js';
 import { type Done, ignore, type Store } from './store.js';
 
 type Fields = Record<string, string | number | boolean | undefined>;
 
 /**
- * Words a command as dispatch.lua reads it. Numbers go as strings, which Lua hands to Redis without printing them.
+ * Formats a command as dispatch.lua reads it. Numbers go as strings, which Lua hands to Redis without printing them.
  * `text` is one more field, as `name=value`. It is not escaped, so anything from a user belongs there.
  */
-function word(verb: string, fields: Fields = {}, text?: string): string {
+function format(verb: string, fields: Fields = {}, text?: string): string {
   let json = '';
   for (const name in fields) {
     const value = fields[name];
@@ -32,7 +32,7 @@ function word(verb: string, fields: Fields = {}, text?: string): string {
   return `${verb} {${json.slice(1)}}${text === undefined ? '' : ` ${text}`}`;
 }
 
-const PLAIN_RELEASE = word('lock.release');
+const PLAIN_RELEASE = format('lock.release');
 
 /** What a quorum adds to an attempt: the token that it proposes, and the request's place in every node's queue. */
 export interface Proposal {
@@ -44,7 +44,7 @@ export interface Proposal {
 export class ServerStore implements Store {
   readonly #adapter: RedisAdapter;
   readonly #batcher: Batcher;
-  /** Numbers the forced releases, because other libraries' holders come back under the same id. */
+  /** Makes each forced release distinct, because another library's holder may lock again under the same id. */
   #forces = 0;
   // Most commands repeat the one before, and the same string is quicker to compare than an equal one.
   #lastRenew = { module: '', leaseMs: 0, command: '' };
@@ -67,12 +67,12 @@ export class ServerStore implements Store {
     return this.#adapter.keyPrefix;
   }
 
-  acquire(request: LeaseRequest, reserve: number, done: Done, proposal?: Proposal): void {
+  acquire(request: LeaseRequest, reserve: number, done: Done, follows?: LeaseRef, proposal?: Proposal): void {
     const { target, id } = request;
     const { stores } = target.kind;
     const tokenSource = target.counterKey !== undefined ? COUNTER : stores === 'info' ? LEDGER : 0;
-    const needs = stores === 'nothing' ? 0 : CONFIRM | TIMELY | tokenSource;
-    const command = this.#wordAcquire(request, reserve, proposal);
+    const needs = stores === 'nothing' ? SINGLE_COPY : CONFIRM | REFUSE_IF_LATE | tokenSource;
+    const command = this.#formatAcquire(request, reserve, follows, proposal);
     this.#batcher.add({
       target,
       command,
@@ -91,7 +91,7 @@ export class ServerStore implements Store {
     const { module } = target.kind;
     if (module !== this.#lastRenew.module || leaseMs !== this.#lastRenew.leaseMs) {
       // PEXPIRE 0 would delete a key in its last millisecond.
-      this.#lastRenew = { module, leaseMs, command: word(`${module}.renew`, { leaseMs: leaseMs || 1 }) };
+      this.#lastRenew = { module, leaseMs, command: format(`${module}.renew`, { leaseMs: leaseMs || 1 }) };
     }
     this.#send(
       target,
@@ -104,13 +104,13 @@ export class ServerStore implements Store {
   }
 
   reassign({ target, id }: LeaseRef, info: string, token: number, reserve: number, done: Done): void {
-    this.#send(target, word('lock.reassign', { token, reserve }, `info=${info}`), id, LEDGER, done, 0);
+    this.#send(target, format('lock.reassign', { token, reserve }, `info=${info}`), id, LEDGER, done, 0);
   }
 
   move(from: LeaseRef, request: LeaseRequest, token: number, done: Done): void {
     const { target, id, leaseMs, info } = request;
-    from.released = NO_RELEASE;
-    const command = word(`${target.kind.module}.move`, { leaseMs, token }, `info=${info}`);
+    from.released = ENDED_SILENTLY;
+    const command = format(`${target.kind.module}.move`, { leaseMs, token }, `info=${info}`);
     this.#send(target, command, `${id} ${from.id}`, CONFIRM, done, undefined, request);
   }
 
@@ -121,11 +121,12 @@ export class ServerStore implements Store {
     if (kind.stores === 'nothing') return this.context.scheduler.runtime.nextTick(() => done(OK));
     const { topology } = this.#adapter;
     // A replaced primary accepts a release, and the new one would keep the lock until its lease ends.
-    const needs = RECEIPT | URGENT | (topology === 'sentinel' ? FOLLOW_UP : 0) | (forced ? SINGLE_COPY : 0);
+    const needs =
+      RECEIPT | URGENT | (topology === 'sentinel' ? RESEND_UNREPLICATED : 0) | (forced ? SINGLE_COPY : 0);
     const command =
       keepMs === 0 && !forced && kind.module === 'lock'
         ? PLAIN_RELEASE
-        : word(
+        : format(
             `${kind.module}.release`,
             {
               keepMs: keepMs || undefined,
@@ -139,7 +140,7 @@ export class ServerStore implements Store {
 
   /** A late copy of the attempt could still take the lock. Any later batch prevents that, so one is sent if need be. */
   drop(request: LeaseRef): void {
-    request.released = NO_RELEASE;
+    request.released = ENDED_SILENTLY;
     const { scheduler, timeoutMs } = this.context;
     if (this.queueOf(request.target).owesNote)
       this.release(request, { keepMs: 0, retryUntil: scheduler.clock.now() + timeoutMs }, ignore);
@@ -147,12 +148,12 @@ export class ServerStore implements Store {
 
   status(target: Target, done: Done): void {
     const { module, family, name } = target.kind;
-    this.#send(target, word(`${module}.status`, { side: family === 'read-write' && name }), '', 0, done);
+    this.#send(target, format(`${module}.status`, { side: family === 'read-write' && name }), '', 0, done);
   }
 
   /** Page by page, so that a lock with many holders does not block Redis. */
   inspect(target: Target, done: Done): void {
-    const command = word(`${target.kind.module}.inspect`);
+    const command = format(`${target.kind.module}.inspect`);
     let pages: State[] = [];
     const read = (cursor: string): void =>
       this.#send(target, command, cursor, 0, (reply) => {
@@ -168,7 +169,7 @@ export class ServerStore implements Store {
   setLatch(target: Target, count: number, ttlMs: number, done: Done): void {
     this.#send(
       target,
-      word('latch.set', { count, ttlMs }),
+      format('latch.set', { count, ttlMs }),
       this.context.identity.nextId(),
       CONFIRM | SINGLE_COPY,
       done,
@@ -178,7 +179,7 @@ export class ServerStore implements Store {
   countDown(target: Target, done: Done): void {
     this.#send(
       target,
-      word('latch.down'),
+      format('latch.down'),
       `${this.context.identity.nextId()} ${target.name}`,
       CONFIRM | SINGLE_COPY,
       done,
@@ -186,31 +187,37 @@ export class ServerStore implements Store {
   }
 
   latchCount(target: Target, done: Done): void {
-    this.#send(target, word('latch.count'), '', 0, done);
+    this.#send(target, format('latch.count'), '', SINGLE_COPY, done);
   }
 
   /** Replies `busy` with the round that is counting, or `ok`. */
   latchRound(target: Target, done: Done): void {
-    this.#send(target, word('latch.acquire'), '', 0, done);
+    this.#send(target, format('latch.acquire'), '', SINGLE_COPY, done);
   }
 
   deleteLatch(target: Target, round: string, done: Done): void {
-    this.#send(target, word('latch.delete', {}, `channel=${target.channel ?? ''}`), round, RECEIPT, done);
+    this.#send(
+      target,
+      format('latch.delete', {}, `channel=${target.channel ?? ''}`),
+      round,
+      RECEIPT | SINGLE_COPY,
+      done,
+    );
   }
 
   /** Gives a quorum's vote back, and keeps the request's place in the queue. */
   yield({ target, id }: LeaseRef, token: number, rank: number): void {
-    this.#send(target, word('lock.yield', { token, rank }), id, 0, ignore, 0);
+    this.#send(target, format('lock.yield', { token, rank }), id, 0, ignore, 0);
   }
 
   /** Makes a quorum's node report its status. */
   ping(ledger: Target, done: Done): void {
-    this.#send(ledger, word('server.ping'), this.context.identity.nextId(), 0, done, 0);
+    this.#send(ledger, format('server.ping'), this.context.identity.nextId(), 0, done, 0);
   }
 
   /** Ends the quarantine of a quorum's node after `afterMs`. */
   trust(ledger: Target, identity: string, afterMs: number, token: number): void {
-    this.#send(ledger, word('server.trust', { afterMs, token }, `identity=${identity}`), '', 0, ignore, 0);
+    this.#send(ledger, format('server.trust', { afterMs, token }, `identity=${identity}`), '', 0, ignore, 0);
   }
 
   scan(glob: string): AsyncIterable<string[]> {
@@ -236,25 +243,30 @@ export class ServerStore implements Store {
 
   /** An attempt that ran after its release has left a lease or a waiter that nobody else would remove. */
   #undo({ target, request, leaseId: id }: Operation): void {
-    const release = request && (request.id === id ? request.released : NO_RELEASE);
+    const release = request && (request.id === id ? request.released : ENDED_SILENTLY);
     if (!release) return;
     const { scheduler, timeoutMs } = this.context;
-    const undo = (): void =>
-      this.release(
-        { target, id },
-        { ...release, retryUntil: scheduler.clock.now() + request.leaseMs },
-        ignore,
-      );
+    const undo = (): void => {
+      const time = scheduler.clock.now();
+      const keepMs = Math.max(Math.ceil(release.keepMs - time + (release.releasedAt ?? 0)), 0);
+      this.release({ target, id }, { keepMs, retryUntil: time + request.leaseMs }, ignore);
+    };
     // If it overtook a holder's own release, that one would report a loss.
     if (this.#batcher.isClosed()) undo();
     else scheduler.after(timeoutMs, undo);
   }
 
-  #wordAcquire(request: LeaseRequest, reserve: number, proposal: Proposal | undefined): string {
+  #formatAcquire(
+    request: LeaseRequest,
+    reserve: number,
+    follows: LeaseRef | undefined,
+    proposal: Proposal | undefined,
+  ): string {
     const { target, leaseMs, info, intent, mayHold } = request;
     const last = this.#lastAcquire;
     const fenced = target.counterKey !== undefined;
     if (
+      !follows &&
       info === last?.request.info &&
       leaseMs === last.request.leaseMs &&
       intent === last.request.intent &&
@@ -270,15 +282,16 @@ export class ServerStore implements Store {
       reserve: reserve || undefined,
       mayReenter: mayHold,
       fenced,
+      follows: follows?.id,
       proposal: proposal?.token,
       rank: proposal?.rank,
     };
     const { module } = target.kind;
     const command =
       module === 'latch'
-        ? word('latch.acquire', {}, `round=${info}`)
-        : word(`${module}.acquire`, fields, `info=${info}`);
-    this.#lastAcquire = { request: { ...request }, reserve, proposal, command };
+        ? format('latch.acquire', {}, `round=${info}`)
+        : format(`${module}.acquire`, fields, `info=${info}`);
+    if (!follows) this.#lastAcquire = { request, reserve, proposal, command };
     return command;
   }
 

@@ -6,10 +6,10 @@ import {
   CONFIRM,
   type Destination,
   encode,
-  FOLLOW_UP,
+  RESEND_UNREPLICATED,
   type Operation,
   SINGLE_COPY,
-  TIMELY,
+  REFUSE_IF_LATE,
   URGENT,
 } from './batch.js';
 import type { ReplicaState, Replication } from './replication.js';
@@ -21,9 +21,11 @@ const MAX_IN_FLIGHT = 48;
 /** A Redis client resends only after it has reconnected, which takes a timer and a handshake. */
 const MIN_RESEND_MS = 1;
 const MAX_GATHER_MS = 3;
+/** Timeouts that fall this close together share one look at the operations. */
+const TIMEOUT_STEP_MS = 40;
 const MAX_RETRY_DELAY_MS = 250;
 /** Long enough for Sentinel to finish a failover, before which node-redis names the old primary. */
-const FOLLOW_UP_MS = 15_000;
+const UNREPLICATED_RESEND_MS = 15_000;
 
 type Result = Confirmation | Error;
 
@@ -52,7 +54,7 @@ export interface SlotHost {
 
 /**
  * The operations that may share a script: all of a server's, or those of one Cluster slot. It sends them in batches,
- * repeats those that fail, and is the one place where a request to Redis times out.
+ * repeats those that fail, and is the one place where an operation times out.
  */
 export class SlotQueue implements Timer {
   position = -1;
@@ -69,7 +71,7 @@ export class SlotQueue implements Timer {
   #gathering: Timer | undefined;
   readonly #urgent = new Backlog();
   readonly #ordinary = new Backlog();
-  /** The batches that are on the wire or wait for a retry, by receipt. */
+  /** The batches that are on the wire or wait for a retry, each at its `receipt`. */
   readonly #open: (Batch | undefined)[] = [];
   readonly #spareReceipts: number[] = [];
   #openUrgent = 0;
@@ -137,7 +139,7 @@ export class SlotQueue implements Timer {
 
   /** Runs now and then for as long as any operation is unanswered. */
   fire(time: number): void {
-    const { scheduler, bypassMs, timeoutMs } = this.host;
+    const { scheduler, bypassMs } = this.host;
     const silentSince = this.lastError ? -Infinity : this.#progressAt;
     let due = time + bypassMs / 2;
     if (time < scheduler.listenUntil) {
@@ -150,20 +152,35 @@ export class SlotQueue implements Timer {
       )
         for (const batch of onWire) batch.bypass?.();
 
-      const timedOut = failed(this.silence);
-      const open = this.#open.flatMap((batch) => batch?.operations ?? []);
-      for (const operation of open.concat(this.#urgent.toArray(), this.#ordinary.toArray())) {
-        const { done, since } = operation;
-        const deadline = Math.max(since, silentSince) + timeoutMs;
-        if (deadline > time) {
-          due = Math.min(due, deadline);
-        } else {
-          operation.done = undefined;
-          done?.(timedOut);
-        }
+      due = Math.min(due, Math.max(this.#timeOut(time, silentSince), time + TIMEOUT_STEP_MS));
+    }
+    const isWanted = this.host.isClosed() ? this.#operations().some(({ done }) => done) : this.unanswered > 0;
+    if (isWanted && this.position < 0) scheduler.set(this, due);
+  }
+
+  /** Tells the callers whose time is up. Returns when the next one's is. */
+  #timeOut(time: number, silentSince: number): number {
+    const timedOut = { ...failed(this.silence), needsNoUndo: true as const };
+    let next = Infinity;
+    for (const backlog of [this.#urgent, this.#ordinary])
+      backlog.prune((operations) => this.#wanted(operations));
+    for (const operation of this.#operations()) {
+      const { done, since } = operation;
+      const deadline = Math.max(since, silentSince) + this.host.timeoutMs;
+      if (deadline > time) {
+        next = Math.min(next, deadline);
+      } else {
+        operation.done = undefined;
+        done?.(timedOut);
       }
     }
-    if (this.unanswered > 0 && this.position < 0) scheduler.set(this, due);
+    return next;
+  }
+
+  #operations(): Operation[] {
+    return this.#open
+      .flatMap((batch) => batch?.operations ?? [])
+      .concat(this.#urgent.toArray(), this.#ordinary.toArray());
   }
 
   get #hasRoom(): boolean {
@@ -191,6 +208,16 @@ export class SlotQueue implements Timer {
 
   #start(operations: Operation[], urgent = false, lockKeyOnly = false): void {
     if (operations.length === 0) return;
+    // Apart, so that the others can go round a stuck connection.
+    const single = operations.filter(({ needs }) => needs & SINGLE_COPY);
+    if (single.length > 0 && single.length < operations.length) {
+      this.#start(
+        operations.filter(({ needs }) => !(needs & SINGLE_COPY)),
+        urgent,
+        lockKeyOnly,
+      );
+      return this.#start(single, urgent, lockKeyOnly);
+    }
     const receipt = this.#spareReceipts.pop() ?? this.#open.length;
     if (urgent) this.#openUrgent++;
     this.#send(
@@ -219,19 +246,19 @@ export class SlotQueue implements Timer {
     const { operations } = batch;
     const sentAt = (batch.sentAt = scheduler.clock.now());
     this.owedSince = Math.min(this.owedSince, sentAt);
-    const describe = replication.shouldAsk(this.#replicas, sentAt);
+    const asksAboutReplicas = replication.shouldAsk(this.#replicas, sentAt);
     const number = ++this.#sent;
     const isOldest = this.#onWire.size === 0;
     const awaited = this.#onWire.set(number, batch).keys();
     const { keys, args, needs, noted } = encode(
       batch,
       this.destination,
-      describe,
+      asksAboutReplicas,
       awaited,
       this.#mayArriveLate,
     );
     if (noted) this.#mayArriveLate = false;
-    const replicas = needs & (CONFIRM | FOLLOW_UP) ? this.#replicas.required : 0;
+    const replicas = needs & (CONFIRM | RESEND_UNREPLICATED) ? this.#replicas.required : 0;
 
     const answered = (result: Result): void =>
       throttle.run(operations.length, () => {
@@ -241,23 +268,31 @@ export class SlotQueue implements Timer {
         const hasFailed = result instanceof Error;
         if (!hasFailed && (isOldest || this.#onWire.keys().next().value === number)) this.#progressAt = time;
         this.#onWire.delete(number);
-        if (hasFailed || (needs & TIMELY && time - sentAt >= MIN_RESEND_MS)) this.#mayArriveLate = true;
+        batch.bypass = undefined;
+        if (hasFailed || (needs & REFUSE_IF_LATE && time - sentAt >= MIN_RESEND_MS))
+          this.#mayArriveLate = true;
         if (hasFailed) this.#fail(batch, result);
-        else this.#receive(batch, result, describe, replicas, time);
+        else this.#receive(batch, result, asksAboutReplicas, replicas, time);
         if (this.destination.slotted && this.#filling.length > 0) this.host.schedule(this);
       });
 
     if (this.#replicas.confirming)
       return runner.run(keys, args, { replicas, timeoutMs: replication.options.replicaTimeoutMs }, answered);
     if (this.#stuck > 0) return runner.bypass(keys, args, this.host.timeoutMs, answered);
-    // The user's connection may be half-open, or blocked by a BLPOP. Running a batch twice is safe, and the first answer counts.
+    // The user's connection may be half-open, or blocked by a BLPOP. Running a batch twice is safe, and the first reply counts.
     let isStuck = false;
-    batch.bypass = () => {
+    const bypass = (): void => {
       batch.bypass = undefined;
+      if (!isStuck) this.#stuck++;
       isStuck = true;
-      this.#stuck++;
-      if (!(needs & SINGLE_COPY)) runner.bypass(keys, args, this.host.timeoutMs, answered);
+      if (needs & SINGLE_COPY) return;
+      runner.bypass(keys, args, this.host.timeoutMs, (result) => {
+        // The user's connection may yet answer.
+        if (result instanceof Error && this.#onWire.has(number)) batch.bypass = bypass;
+        else answered(result);
+      });
     };
+    batch.bypass = bypass;
     runner.run(keys, args, undefined, (result) => {
       if (isStuck) this.#stuck--;
       else batch.bypass = undefined;
@@ -297,11 +332,11 @@ export class SlotQueue implements Timer {
         }
         answer = unconfirmed;
       }
-      if (unconfirmed && operation.needs & FOLLOW_UP && answer.type === 'ok') {
-        const retryUntil = Math.min(operation.retryUntil, time + FOLLOW_UP_MS);
+      if (unconfirmed && operation.needs & RESEND_UNREPLICATED && answer.type === 'ok') {
+        const retryUntil = Math.min(operation.retryUntil, time + UNREPLICATED_RESEND_MS);
         retries.push({
           ...operation,
-          needs: operation.needs ^ FOLLOW_UP ^ CONFIRM,
+          needs: operation.needs ^ RESEND_UNREPLICATED ^ CONFIRM,
           retryUntil,
           done: undefined,
         });

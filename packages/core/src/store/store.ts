@@ -9,8 +9,8 @@ export const ignore: Done = () => undefined;
 
 /** Where locks live: one deployment, or a quorum of them. */
 export interface Store {
-  /** Asks for `reserve` more tokens beside its own, for local hand-overs. */
-  acquire(request: LeaseRequest, reserve: number, done: Done): void;
+  /** Asks for `reserve` more tokens beside its own, for local hand-overs. It queues right behind `follows`. */
+  acquire(request: LeaseRequest, reserve: number, done: Done, follows?: LeaseRef): void;
   /** Makes the lease last at least `leaseMs`. With 0 it only asks whether the lease stands. */
   renew(request: LeaseRequest, leaseMs: number, retries: boolean, done: Done): void;
   /** Stores a new holder's info and token for a lease, and sets `reserve` tokens after that one aside. */

@@ -191,3 +191,40 @@ for (const adopters of [2, 3]) {
     { servers: 3 },
   );
 }
+
+simulated(
+  'a ticket survives an adoption that finds no majority for it during an outage',
+  async (scope) => {
+    const via = await scope.proxies();
+    const [producer, worker] = [await scope.client(), await scope.client({ via })];
+    const hold = await producer.getLock(scope.name).lock();
+    const ticket = await hold.transfer({ leaseMs: 600_000 });
+    await worker.inspect('warm');
+    await scope.servers[2].command('DEL', ...(await scope.keys(`*:${scope.name}`)));
+    via[1].swallow();
+    expect(await failureOf(worker.adopt(ticket))).toMatchObject({ code: 'LOCK_UNAVAILABLE' });
+    via[1].heal();
+    await sleep(5000);
+    expect((await worker.adopt(ticket)).fencingToken).toBe(hold.fencingToken);
+  },
+  { servers: 3 },
+);
+
+simulated(
+  'a spent ticket that one distant node still has is refused within 3 s',
+  async (scope) => {
+    const [near, far] = [await scope.proxies(), await scope.proxies()];
+    const [producer, winner, loser] = [
+      await scope.client(),
+      await scope.client({ via: near }),
+      await scope.client({ via: far }),
+    ];
+    const ticket = await (await producer.getLock(scope.name).lock()).transfer({ leaseMs: 600_000 });
+    await sleep(100);
+    near[2].swallow();
+    await winner.adopt(ticket);
+    for (const proxy of far) proxy.delay(20);
+    expect(await Promise.race([failureOf(loser.adopt(ticket)), sleep(3000)])).toBeInstanceOf(LockLostError);
+  },
+  { servers: 3 },
+);

@@ -128,3 +128,68 @@ simulatedContract(
     expect(await t.isFree()).toBe(true);
   },
 );
+
+simulated('a slow connection still serves when no other can be opened', async (scope) => {
+  const { locks, connections } = await scope.open();
+  const { adapter } = connections[0];
+  const { run } = adapter;
+  const hold = await locks.getLock(scope.name).lock();
+  adapter.run = (call) => run(call).finally(() => sleep(1600));
+  adapter.openConfirmer = () => ({
+    run: () => Promise.reject(new Error('ERR max number of clients reached')),
+    close() {},
+  });
+  await sleep(100_000);
+  expect(hold.signal.aborted).toBe(false);
+  expect(await locks.getLock('free').withLock(() => 'entered')).toBe('entered');
+});
+
+simulated('a late copy does not start minHoldMs again', async (scope) => {
+  const { locks, connections } = await scope.open();
+  const flow = stall(connections);
+  await locks.getLock(scope.name).withLock(() => {}, { minHoldMs: 60_000 });
+  await sleep(70_000);
+  flow();
+  await sleep(3100);
+  expect(await locks.getLock(scope.name).isLocked()).toBe(false);
+});
+
+simulated(
+  'a release goes round a stuck connection, though a countDown of the same tick may not',
+  async (scope) => {
+    const { locks, connections } = await scope.open();
+    const latch = locks.getCountDownLatch('latch');
+    await latch.trySetCount(2);
+    const hold = await locks.getLock(scope.name).lock();
+    const flow = stall(connections);
+    const [, failure] = await Promise.all([hold.unlock(), failureOf(latch.countDown())]);
+    expect(failure).toBeInstanceOf(LockUnavailableError);
+    expect(await locks.getLock(scope.name).isLocked()).toBe(false);
+    flow();
+    await sleep(10);
+    expect(await latch.getCount()).toBe(1);
+  },
+);
+
+simulated('the stuck attempt of a waiter that gave up does not lend its owner to the next', async (scope) => {
+  const [proxy] = await scope.proxies();
+  const { locks, connections } = await scope.open({ via: [proxy] });
+  const rival = await scope.client();
+  const held = await rival.getLock(scope.name).lock();
+  let [owner, flow] = ['', () => {}];
+  const first = locks.asOwner(async () => {
+    owner = await locks.getLock('another').withLock((hold) => hold.owner);
+    flow = stall(connections);
+    return locks.getLock(scope.name).tryLock({ waitMs: 1500 });
+  });
+  await sleep(10);
+  const second = locks.getLock(scope.name).lock();
+  expect(await first).toBeNull();
+  await sleep(1000);
+  // The copy arrives before the woken waiter's attempt does.
+  proxy.delay(5);
+  await held.unlock();
+  flow();
+  expect((await second).remainingMs).toBeGreaterThan(0);
+  expect(await rival.getLock(scope.name, { owner }).tryLock()).toBeNull();
+});

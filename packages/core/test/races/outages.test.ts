@@ -6,6 +6,7 @@ import {
   scenario,
   settlesWithin,
   simulated,
+  sleep,
   waitFor,
   type Scope,
 } from '../support/index.js';
@@ -87,4 +88,19 @@ describe('under Sentinel, a new client gets nothing from a primary that was prom
       await expect(lock.lock({ waitMs: 1000 })).rejects.toThrow(LockUnavailableError);
     });
   }
+});
+
+simulated('a waiter whose grant ran out during a pause of its process tries again', async (scope) => {
+  const [proxy] = await scope.proxies();
+  const child = await scope.spawn({ via: [proxy], watchdogMs: 1000 });
+  const hold = await (await scope.client()).getLock(scope.name).lock();
+  const waiting = child.lock({ kind: 'lock', name: scope.name }).then(() => 'granted', String);
+  await sleep(10_300);
+  proxy.delay(40);
+  await hold.unlock();
+  await sleep(100);
+  child.pause();
+  await sleep(1500);
+  child.resume();
+  expect(await waiting).toBe('granted');
 });

@@ -31,14 +31,14 @@ export function decideAcquire(
 }
 
 function agreeOnToken(grants: Granted[], majority: number): Granted | Unagreed {
-  const reentries = grants.filter((grant) => grant.ownersToken > 0);
+  const reentries = grants.filter((grant) => grant.reenteredToken > 0);
   // A node that granted the first hold late can only have a higher token than the agreed one.
   if (reentries.length >= majority)
-    return reentries.reduce((low, grant) => (grant.ownersToken < low.ownersToken ? grant : low));
+    return reentries.reduce((low, grant) => (grant.reenteredToken < low.reenteredToken ? grant : low));
   // Every earlier token is known to a majority, so the highest of any majority is above them all.
   const highest = grants.reduce((high, grant) => (grant.token > high.token ? grant : high));
   if (reentries.length === 0 && grants.every((grant) => grant.token === highest.token)) return highest;
-  return { ...highest, ownersToken: 0, unagreed: true };
+  return { ...highest, reenteredToken: 0, unagreed: true };
 }
 
 function mergeBusy(all: Busy[], majority: number): Busy {

@@ -7,7 +7,7 @@ import {
   type Identity,
   type LeaseRef,
   type LeaseRequest,
-  NO_RELEASE,
+  ENDED_SILENTLY,
   type Release,
   type Votes,
 } from '../request.js';
@@ -27,6 +27,7 @@ const UNTRUSTED = failed(
   new Error('it started empty, and does not vote until the leases that it may have forgotten have ended'),
 );
 const MAX_SPLITS = 6;
+const MAX_SPLIT_DELAY_MS = 400;
 
 /** Locks on a majority of independent servers. */
 export class RedlockStore implements Store, Quorum {
@@ -55,9 +56,14 @@ export class RedlockStore implements Store, Quorum {
     this.quarantine.start();
   }
 
-  acquire(request: LeaseRequest, reserve: number, done: Done): void {
+  acquire(request: LeaseRequest, reserve: number, done: Done, follows?: LeaseRef): void {
     const first = this.propose(reserve);
-    const votes = (request.votes ??= { rank: first.token, asked: 0, freed: 0, token: 0 });
+    const votes = (request.votes ??= {
+      rank: follows?.votes?.rank ?? first.token,
+      asked: 0,
+      freed: 0,
+      token: 0,
+    });
     const proposal = votes.rank === first.token ? first : { token: first.token, rank: votes.rank };
     const { target, id } = request;
     const queues = request.intent === 'wait' && target.kind.wake === 'queue';
@@ -67,7 +73,7 @@ export class RedlockStore implements Store, Quorum {
     const undo = (node: QuorumNode, reply: Reply | undefined): void => {
       if (queues && !request.released) {
         if (reply?.type === 'granted')
-          node.store.yield(request, reply.ownersToken || reply.token, votes.rank);
+          node.store.yield(request, reply.reenteredToken || reply.token, votes.rank);
       } else if (reply?.type === 'busy') {
         if (!queues) node.store.drop({ target, id });
       } else if (votes.asked & node.bit) {
@@ -80,7 +86,7 @@ export class RedlockStore implements Store, Quorum {
     };
     const conclude = (outcome: Reply): void => {
       if (outcome.type === 'granted') {
-        votes.token = outcome.ownersToken || outcome.token;
+        votes.token = outcome.reenteredToken || outcome.token;
       } else {
         undone = true;
         for (const node of this.nodes) undo(node, given[node.index]);
@@ -98,7 +104,7 @@ export class RedlockStore implements Store, Quorum {
         if (reply.type === 'granted' && (undone || votes.freed & node.bit)) undo(node, reply);
         answer(reply.type === 'granted' && !node.status?.trusted ? UNTRUSTED : reply);
       };
-      return void node.store.acquire(request, reserve, heard, proposal);
+      return void node.store.acquire(request, reserve, heard, undefined, proposal);
     };
 
     askAll(this, { ask, decide: (replies, final) => decideAcquire(this, replies, final) }, (outcome) => {
@@ -124,7 +130,7 @@ export class RedlockStore implements Store, Quorum {
         else if (answer.type === 'granted' && votes.token > 0)
           node.store.reassign(request, votes.info ?? info, votes.token, 0, ignore);
       };
-      node.store.acquire({ ...request, info, leaseMs, intent: 'heal' }, 0, healed, {
+      node.store.acquire({ ...request, info, leaseMs, intent: 'heal' }, 0, healed, undefined, {
         token: votes.token,
         rank: votes.rank,
       });
@@ -149,15 +155,19 @@ export class RedlockStore implements Store, Quorum {
     request.votes = { rank: token, asked: 2 ** this.nodes.length - 1, freed: 0, token };
     const ask = (node: QuorumNode, answer: Done): undefined =>
       void node.store.move(from, request, token, answer);
+    // A minority that says "ok" must be heard before the others' "gone" is believed.
     const decide = (replies: Replies, final: boolean): Reply | undefined =>
-      final || count(replies, 'ok') >= this.majority ? (decideHeld(this, replies) ?? GONE) : undefined;
+      final || count(replies, 'ok') >= this.majority ? decideHeld(this, replies) : undefined;
     askAll(this, { ask, decide }, (outcome, replies) => {
-      if (outcome !== GONE || count(replies, 'ok') === 0 || splits === MAX_SPLITS) return done(outcome);
+      const retries = count(replies, 'ok') > 0 && splits < MAX_SPLITS;
+      if (outcome === OK || (outcome === GONE && !retries)) return done(outcome);
       for (const node of this.nodes)
         node.store.move({ target, id }, { ...request, id: from.id }, token, ignore);
       request.id = this.identity.leaseId(target, undefined);
+      if (!retries) return done(outcome);
       const roundTripMs = Math.max(...this.nodes.map((node) => (node.isDown ? 0 : node.queue.roundTripMs)));
-      const delayMs = this.scheduler.runtime.random() * (1 + roundTripMs) * 2 ** (splits + 2);
+      const delayMs =
+        this.scheduler.runtime.random() * Math.min((1 + roundTripMs) * 2 ** (splits + 2), MAX_SPLIT_DELAY_MS);
       this.scheduler.after(delayMs, () => this.move(from, request, token, done, splits + 1));
     });
   }
@@ -182,7 +192,7 @@ export class RedlockStore implements Store, Quorum {
 
   /** Each node has been dealt with when the attempt ended. */
   drop(request: LeaseRef): void {
-    request.released = NO_RELEASE;
+    request.released = ENDED_SILENTLY;
   }
 
   status(target: Target, done: Done): void {
