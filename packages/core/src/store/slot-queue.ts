@@ -29,6 +29,8 @@ const UNREPLICATED_RESEND_MS = 15_000;
 
 type Result = Confirmation | Error;
 
+const isSingleCopy = ({ needs }: Operation): boolean => (needs & SINGLE_COPY) !== 0;
+
 /** What a slot queue needs from the deployment that it is part of. */
 export interface SlotHost {
   readonly runner: Runner;
@@ -209,14 +211,13 @@ export class SlotQueue implements Timer {
   #start(operations: Operation[], urgent = false, lockKeyOnly = false): void {
     if (operations.length === 0) return;
     // Apart, so that the others can go round a stuck connection.
-    const single = operations.filter(({ needs }) => needs & SINGLE_COPY);
-    if (single.length > 0 && single.length < operations.length) {
+    if (operations.some(isSingleCopy) && !operations.every(isSingleCopy)) {
       this.#start(
-        operations.filter(({ needs }) => !(needs & SINGLE_COPY)),
+        operations.filter((operation) => !isSingleCopy(operation)),
         urgent,
         lockKeyOnly,
       );
-      return this.#start(single, urgent, lockKeyOnly);
+      return this.#start(operations.filter(isSingleCopy), urgent, lockKeyOnly);
     }
     const receipt = this.#spareReceipts.pop() ?? this.#open.length;
     if (urgent) this.#openUrgent++;

@@ -20,12 +20,7 @@ for (const [where, servers] of [
       `a caller that gives up leaves its place to the next of its process, on ${where}, labelled ${labels}`,
       async (scope) => {
         const [holder, later] = await times(2, () => scope.client());
-        const { locks: busy, connections } = await scope.open();
-        let unanswered = 0;
-        for (const { adapter } of connections) {
-          const { run } = adapter;
-          adapter.run = (call) => (unanswered++, run(call).finally(() => unanswered--));
-        }
+        const busy = await scope.client();
         const held = await holder.getLock(scope.name).lock();
         const order: string[] = [];
         const cancel = new AbortController();
@@ -36,14 +31,7 @@ for (const [where, servers] of [
         await sleep(2);
         const third = later.getLock(scope.name).withLock(() => order.push('third'));
         await queued(holder, scope.name, 2);
-        // An attempt that is on its way can be taken over only by a caller with the same options.
-        await waitFor(async () => {
-          if (unanswered > 0) return false;
-          // One that follows a reply is sent in the next turn.
-          await nextTurn();
-          if (unanswered === 0) cancel.abort();
-          return cancel.signal.aborted;
-        });
+        cancel.abort();
         await first;
         await held.unlock();
         await Promise.all([second, third]);
