@@ -53,7 +53,8 @@ export interface Batch {
   /** It has room apart from the others, which attempts that are stuck cannot use up. */
   readonly urgent: boolean;
   failures: number;
-  sentAt: number;
+  /** When it was last sent. */
+  since: number;
   /** Set while it awaits its reply on the user's connection. Sends it over another one as well. */
   bypass: (() => void) | undefined;
 }

@@ -23,6 +23,7 @@ const MIN_RESEND_MS = 1;
 const MAX_GATHER_MS = 3;
 /** Timeouts that fall this close together share one look at the operations. */
 const TIMEOUT_STEP_MS = 40;
+const MIN_PAUSE_MS = 50;
 const MAX_RETRY_DELAY_MS = 250;
 /** Long enough for Sentinel to finish a failover, before which node-redis names the old primary. */
 const UNREPLICATED_RESEND_MS = 15_000;
@@ -80,6 +81,9 @@ export class SlotQueue implements Timer {
   /** The batches on the wire, oldest first. A batch gets a new number each time that it is sent. */
   readonly #onWire = new Map<number, Batch>();
   #sent = 0;
+  /** When its timer is due, and how long this process has been paused past such times. That is no silence of Redis. */
+  #dueAt = Infinity;
+  #pausedMs = 0;
   /** When the oldest batch on the wire was last answered. A server that works through a backlog is not silent. */
   #progressAt = -Infinity;
   /** How many batches are overdue on the user's connection. While there are any, it gets no more. */
@@ -131,8 +135,9 @@ export class SlotQueue implements Timer {
     this.#filling = [];
     this.batches++;
     const time = scheduler.clock.now();
-    for (const operation of operations) operation.since = time;
-    if (this.position < 0) scheduler.set(this, time + bypassMs);
+    const since = this.#runningTime(time);
+    for (const operation of operations) operation.since = since;
+    if (this.position < 0) scheduler.set(this, (this.#dueAt = time + bypassMs / 2));
     if (this.#hasRoom && this.#urgent.isEmpty && this.#ordinary.isEmpty) return this.#start(operations);
     for (const operation of operations)
       (operation.needs & URGENT ? this.#urgent : this.#ordinary).add(operation);
@@ -142,22 +147,22 @@ export class SlotQueue implements Timer {
   /** Runs now and then for as long as any operation is unanswered. */
   fire(time: number): void {
     const { scheduler, bypassMs } = this.host;
+    const now = this.#runningTime(time);
     const silentSince = this.lastError ? -Infinity : this.#progressAt;
-    let due = time + bypassMs / 2;
+    let delayMs = bypassMs / 2;
     if (time < scheduler.listenUntil) {
-      due = scheduler.listenUntil;
-    } else if (time - silentSince >= bypassMs) {
+      delayMs = scheduler.listenUntil - time;
+    } else if (now - silentSince >= bypassMs) {
       // All at once and in order, so that none overtakes another.
       const onWire = [...this.#onWire.values()];
-      if (
-        onWire.some(({ bypass, sentAt }) => bypass && time - Math.max(sentAt, this.#progressAt) >= bypassMs)
-      )
+      if (onWire.some(({ bypass, since }) => bypass && now - Math.max(since, this.#progressAt) >= bypassMs))
         for (const batch of onWire) batch.bypass?.();
-
-      due = Math.min(due, Math.max(this.#timeOut(time, silentSince), time + TIMEOUT_STEP_MS));
+      delayMs = Math.min(delayMs, Math.max(this.#timeOut(now, silentSince) - now, TIMEOUT_STEP_MS));
     }
     const isWanted = this.host.isClosed() ? this.#operations().some(({ done }) => done) : this.unanswered > 0;
-    if (isWanted && this.position < 0) scheduler.set(this, due);
+    this.#dueAt = isWanted ? time + delayMs : Infinity;
+    if (isWanted) scheduler.set(this, this.#dueAt);
+    else scheduler.clear(this);
   }
 
   /** Tells the callers whose time is up. Returns when the next one's is. */
@@ -183,6 +188,15 @@ export class SlotQueue implements Timer {
     return this.#open
       .flatMap((batch) => batch?.operations ?? [])
       .concat(this.#urgent.toArray(), this.#ordinary.toArray());
+  }
+
+  /** The clock less this process's pauses. Timeouts, and `#progressAt`, are counted in it. */
+  #runningTime(time: number): number {
+    if (time > this.#dueAt + MIN_PAUSE_MS) {
+      this.#pausedMs += time - this.#dueAt;
+      this.#dueAt = time;
+    }
+    return time - this.#pausedMs;
   }
 
   get #hasRoom(): boolean {
@@ -228,7 +242,7 @@ export class SlotQueue implements Timer {
         lockKeyOnly,
         urgent,
         failures: 0,
-        sentAt: 0,
+        since: 0,
         bypass: undefined,
       }),
     );
@@ -245,7 +259,8 @@ export class SlotQueue implements Timer {
   #send(batch: Batch): void {
     const { replication, runner, throttle, scheduler } = this.host;
     const { operations } = batch;
-    const sentAt = (batch.sentAt = scheduler.clock.now());
+    const sentAt = scheduler.clock.now();
+    batch.since = this.#runningTime(sentAt);
     this.owedSince = Math.min(this.owedSince, sentAt);
     const asksAboutReplicas = replication.shouldAsk(this.#replicas, sentAt);
     const number = ++this.#sent;
@@ -267,7 +282,8 @@ export class SlotQueue implements Timer {
           return operations.forEach((operation) => this.host.onUnheard(operation));
         const time = scheduler.clock.now();
         const hasFailed = result instanceof Error;
-        if (!hasFailed && (isOldest || this.#onWire.keys().next().value === number)) this.#progressAt = time;
+        if (!hasFailed && (isOldest || this.#onWire.keys().next().value === number))
+          this.#progressAt = this.#runningTime(time);
         this.#onWire.delete(number);
         batch.bypass = undefined;
         if (hasFailed || (needs & REFUSE_IF_LATE && time - sentAt >= MIN_RESEND_MS))

@@ -75,8 +75,8 @@ alone(
     expect((await locks.inspect(name)).holders).toHaveLength(READERS);
     expect(meter.most).toBeLessThan(MAX_WORK);
 
-    // The last holder of each page leaves, and no other may be missed for that.
-    const byId = new Map(holds.map((hold) => [hold.owner, hold]));
+    // The last holder of each page leaves, unless it is the one that must stay, and no other may be missed for that.
+    const byId = new Map(holds.slice(1).map((hold) => [hold.owner, hold]));
     const seen = await readPages(adapter, key, (ids) => byId.get(ids.at(-1)!)?.unlock());
     expect(seen.size).toBe(READERS);
     expect(meter.most).toBeLessThan(MAX_WORK);

@@ -104,3 +104,18 @@ simulated('a waiter whose grant ran out during a pause of its process tries agai
   child.resume();
   expect(await waiting).toBe('granted');
 });
+
+simulated("a pause of the process does not count as Redis's silence", async (scope) => {
+  const [proxy] = await scope.proxies();
+  const child = await scope.spawn({ via: [proxy] });
+  await child.lock({ kind: 'lock', name: 'warm' });
+  proxy.swallow();
+  const trying = child.lock({ kind: 'lock', name: scope.name }, { waitMs: 0 }).then(() => 'granted', String);
+  await sleep(10);
+  child.pause();
+  await sleep(10_000);
+  child.resume();
+  await sleep(1000);
+  proxy.heal();
+  expect(await trying).toBe('granted');
+});

@@ -105,8 +105,11 @@ onNodes(3, 'an acquire that lands again after an extension does not shorten the 
   const lock = locks.getLock(scope.name);
   const hold = await lock.lock({ leaseMs: 20_000 });
   await hold.extend(600_000);
-  for (const { adapter, calls } of connections)
-    await adapter.run(calls.findLast(({ args }) => args.some((arg) => arg.startsWith('lock.acquire')))!);
+  for (const { adapter, calls } of connections) {
+    const call = calls.findLast(({ args }) => args.some((arg) => arg.startsWith('lock.acquire')))!;
+    // As the newest batch, or Redis might refuse it for being late.
+    await adapter.run({ ...call, args: call.args.with(1, call.args[1].replace(/ \d+"/, ' 1000000"')) });
+  }
   expect(await lock.remainTimeToLive()).toBeGreaterThan(20_000);
 });
 
