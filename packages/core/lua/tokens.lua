@@ -6,7 +6,7 @@ local MAX_LEAD_US = 5000
 
 local tokens = {}
 
--- Issues a token above all earlier ones and sets `command.reserve` more aside. Returns it and how many it set aside.
+-- Issues a token above all earlier ones and sets `args.reserve` more aside. Returns it and how many it set aside.
 -- On a quorum the client's proposal stands in for the clock, so that the nodes tend to issue the same token.
 function tokens.issue(args)
   context.now()

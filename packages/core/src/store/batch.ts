@@ -53,6 +53,8 @@ export interface Batch {
   /** It has room apart from the others, which attempts that are stuck cannot use up. */
   readonly urgent: boolean;
   failures: number;
+  /** It gets a new number each time that it is sent. */
+  number: number;
   /** When it was last sent. */
   since: number;
   /** Set while it awaits its reply on the user's connection. Sends it over another one as well. */

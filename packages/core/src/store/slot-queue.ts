@@ -78,8 +78,8 @@ export class SlotQueue implements Timer {
   readonly #open: (Batch | undefined)[] = [];
   readonly #spareReceipts: number[] = [];
   #openUrgent = 0;
-  /** The batches on the wire, oldest first. A batch gets a new number each time that it is sent. */
-  readonly #onWire = new Map<number, Batch>();
+  /** The numbers of the batches on the wire, oldest first. */
+  readonly #onWire = new Set<number>();
   #sent = 0;
   /** When its timer is due, and how long this process has been paused past such times. That is no silence of Redis. */
   #dueAt = Infinity;
@@ -154,8 +154,10 @@ export class SlotQueue implements Timer {
       delayMs = scheduler.listenUntil - time;
     } else if (now - silentSince >= bypassMs) {
       // All at once and in order, so that none overtakes another.
-      const onWire = [...this.#onWire.values()];
-      if (onWire.some(({ bypass, since }) => bypass && now - Math.max(since, this.#progressAt) >= bypassMs))
+      const onWire = this.#open
+        .flatMap((batch) => (batch?.bypass ? batch : []))
+        .sort((a, b) => a.number - b.number);
+      if (onWire.some(({ since }) => now - Math.max(since, this.#progressAt) >= bypassMs))
         for (const batch of onWire) batch.bypass?.();
       delayMs = Math.min(delayMs, Math.max(this.#timeOut(now, silentSince) - now, TIMEOUT_STEP_MS));
     }
@@ -242,6 +244,7 @@ export class SlotQueue implements Timer {
         lockKeyOnly,
         urgent,
         failures: 0,
+        number: 0,
         since: 0,
         bypass: undefined,
       }),
@@ -263,9 +266,9 @@ export class SlotQueue implements Timer {
     batch.since = this.#runningTime(sentAt);
     this.owedSince = Math.min(this.owedSince, sentAt);
     const asksAboutReplicas = replication.shouldAsk(this.#replicas, sentAt);
-    const number = ++this.#sent;
+    const number = (batch.number = ++this.#sent);
     const isOldest = this.#onWire.size === 0;
-    const awaited = this.#onWire.set(number, batch).keys();
+    const awaited = this.#onWire.add(number);
     const { keys, args, needs, noted } = encode(
       batch,
       this.destination,
