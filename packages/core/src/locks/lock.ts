@@ -55,7 +55,7 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
   async unlock(): Promise<void> {
     const { ownership } = this.#services;
     const { targets } = this.#subject;
-    const own = this.#attribute();
+    const own = this.#attribute(false);
     const identified = ownership.identify(targets, this.#owner);
     const caller = withOwnerOf(own, identified instanceof Promise ? await identified : identified);
     const { manual, scoped } = this.#holdsOf(caller);
@@ -70,7 +70,7 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
     if (hold && !hold.unlocked) return hold.unlock();
     if (this.#owner && (await this.#inspector.unlockElsewhere(targets, this.#owner.id))) return;
     throw new LockNotHeldError(
-      "unlock() found no hold of this caller: its attempt failed, or the hold has ended or is somebody else's. " +
+      "unlock() found no hold of this caller: it made no attempt or a failed one, or the hold has ended or is somebody else's. " +
         'Use hold.unlock(), or lock and unlock inside one asOwner(); withLock() releases by itself.',
       { lockName: this.name },
     );
@@ -83,7 +83,7 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
   async getHoldCount(): Promise<number> {
     const { ownership } = this.#services;
     const { targets } = this.#subject;
-    const own = this.#attribute();
+    const own = this.#attribute(true);
     const caller = withOwnerOf(own, await ownership.identify(targets, this.#owner));
     const { manual, scoped } = this.#holdsOf(caller);
     // Where it may be somebody else's, it counts all the same: the unlock() that a guard leads to is what refuses.
@@ -162,10 +162,10 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
     return null;
   }
 
-  #attribute(): Attribution<Hold> | undefined {
+  #attribute(isQuery: boolean): Attribution<Hold> | undefined {
     return this.#owner
       ? undefined
-      : this.#services.ownership.attribute(this.#subject.targets, this.#unlockGuard);
+      : this.#services.ownership.attribute(this.#subject.targets, this.#unlockGuard, isQuery);
   }
 
   get #unlockGuard(): UnlockGuard {

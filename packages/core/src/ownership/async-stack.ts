@@ -31,6 +31,8 @@ export function namesInTrace(isEnough: (names: ReadonlySet<string | null>) => bo
 interface Frame {
   readonly fn: string;
   readonly place: string;
+  /** Its index in each `Promise.all` or the like that awaits it, innermost first. */
+  readonly branch: readonly number[];
 }
 
 /** The async functions at work at one moment. Taking it is cheap; the first question decodes it. */
@@ -40,6 +42,8 @@ export class Stack {
   #running: readonly Frame[] = NO_FRAMES;
   /** The functions that awaited those, each at its `await`. */
   #awaiting: readonly Frame[] = NO_FRAMES;
+  /** How many of `#running` share the innermost one's async context. */
+  #sharingContext = 0;
 
   get isAwaited(): boolean {
     return this.#decoded().#awaiting.length > 0;
@@ -53,11 +57,28 @@ export class Stack {
   distanceFrom(earlier: Stack, since?: Stack): number {
     const all = earlier.#decoded().#awaiting;
     const before = since ? all.filter((frame) => includes(since.#decoded().#awaiting, frame)) : all;
-    const resumed = { fn: this.#decoded().#running.at(-1)?.fn ?? '', place: 'running' };
-    const index = [resumed, ...this.#awaiting].findIndex(
-      (frame) => hasMoved(frame, before) && !includes(all, frame),
-    );
+    const index = this.#flow().findIndex((frame) => hasMoved(frame, before) && !includes(all, frame));
     return index < 0 ? Infinity : index;
+  }
+
+  /**
+   * Whether every function that seems to have moved on from `earlier` is in fact another run of it: one in another branch
+   * of a `Promise.all` or, given `marked`, one that would have the context that was set there.
+   */
+  isAnotherRun(earlier: Stack, marked?: Stack): boolean {
+    const all = earlier.#decoded().#awaiting;
+    const reached = marked ? marked.#decoded().#running.slice(0, marked.#sharingContext) : NO_FRAMES;
+    const pairs = this.#flow()
+      .filter((frame) => !includes(all, frame))
+      .flatMap((frame) => all.filter(({ fn }) => fn === frame.fn).map((before) => ({ frame, before })));
+    return (
+      pairs.length > 0 &&
+      pairs.every(
+        ({ frame, before }) =>
+          frame.branch.some((index, level) => index !== (before.branch[level] ?? index)) ||
+          (reached.some(({ fn }) => fn === frame.fn) && !includes((marked as Stack).#awaiting, before)),
+      )
+    );
   }
 
   /** Whether all that has moved on from `earlier` is at the very call where `begun` was, as another run of it would be. */
@@ -74,22 +95,42 @@ export class Stack {
     );
   }
 
+  /** The function that the event loop resumed, and those that await it. */
+  #flow(): Frame[] {
+    const resumed = this.#decoded().#running.at(-1);
+    return [{ fn: '', branch: [], ...resumed, place: 'running' }, ...this.#awaiting];
+  }
+
   #decoded(): this {
     if (!this.#captured) return this;
     const sites = callSites(this.#captured);
     const running = sites.filter((site) => !site.isAsync());
     const eventLoop = running.findIndex((site) => site.getFileName() === 'node:internal/process/task_queues');
-    this.#running = (eventLoop < 0 ? running : running.slice(0, eventLoop)).map(frameOf);
-    this.#awaiting = sites.filter((site) => site.isAsync() && site.getPromiseIndex() === null).map(frameOf);
+    const switched = running.findIndex((site) =>
+      /^node:.*async_(hooks|local_storage)/.test(site.getFileName() ?? ''),
+    );
+    const awaiting: Frame[] = [];
+    let branch: number[] = [];
+    for (const site of sites.filter((each) => each.isAsync()).reverse()) {
+      const index = site.getPromiseIndex();
+      if (index === null) awaiting.unshift(frameOf(site, branch));
+      else branch = [index, ...branch];
+    }
+    this.#running = (eventLoop < 0 ? running : running.slice(0, eventLoop)).map((site) =>
+      frameOf(site, branch),
+    );
+    this.#awaiting = awaiting;
+    this.#sharingContext = switched < 0 ? running.length : switched;
     this.#captured = undefined;
     return this;
   }
 }
 
-function frameOf(site: NodeJS.CallSite): Frame {
+function frameOf(site: NodeJS.CallSite, branch: readonly number[]): Frame {
   return {
     fn: `${site.getFileName()}:${site.getEnclosingLineNumber()}:${site.getEnclosingColumnNumber()}`,
     place: `${site.getLineNumber()}:${site.getColumnNumber()}`,
+    branch,
   };
 }
 

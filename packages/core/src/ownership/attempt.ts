@@ -124,6 +124,11 @@ export class Attempt<H extends Held> {
     return this.#settled ? here.distanceFrom(this.#settled, this.#loopBegun) : Infinity;
   }
 
+  /** Whether the code at `here` is another run of the function that made it. `inContext` is whether that code has it. */
+  isOfAnotherRun(here: Stack, inContext: boolean): boolean {
+    return !!this.#settled && here.isAnotherRun(this.#settled, inContext ? undefined : this.#loopBegun);
+  }
+
   /** Must be called from the async function whose promise the user awaits. */
   settle(hold: H | undefined, owner: Owner<H> | undefined): void {
     this.#owner = owner;

@@ -79,15 +79,18 @@ export class OpenAttempts<H extends Held> {
   }
 
   /** `newest` is the newest attempt on the lock that the caller's context has. */
-  attribute(lock: LockIdentity, newest: Attempt<H> | undefined): Attribution<H> {
+  attribute(lock: LockIdentity, newest: Attempt<H> | undefined, isQuery: boolean): Attribution<H> {
     const isPlain =
       newest?.isHeld && !newest.isFollowed && !newest.earlier && newest.lock.object === lock.object;
-    if (isPlain) return { by: 'context', held: [newest] };
+    // A query is the guard of code that may never have locked, so it always looks at the stack.
+    if (isPlain && !isQuery) return { by: 'context', held: [newest] };
 
     const here = new Stack();
+    if (isPlain && !newest.isOfAnotherRun(here, true)) return { by: 'context', held: [newest] };
     const first = newest?.outcomeFor(here);
     const visible: Attempt<H>[] = [];
-    for (let each = first; each; each = each.earlier) if (each.isOpen) visible.push(each);
+    for (let each = first; each; each = each.earlier)
+      if (each.isOpen && !each.isOfAnotherRun(here, true)) visible.push(each);
     const own = nearest(visible, (each) => each.distance(here));
     const [last] = own.attempts;
 
@@ -100,7 +103,12 @@ export class OpenAttempts<H extends Held> {
       (!last.isHeld && each.serial < last.serial);
     const others = candidatesIn(open).filter(
       (each) =>
-        mayBeOwn(each) && each.isOpen && !each.wasRetried && each.isOn(lock) && !visible.includes(each),
+        mayBeOwn(each) &&
+        each.isOpen &&
+        !each.wasRetried &&
+        each.isOn(lock) &&
+        !visible.includes(each) &&
+        !each.isOfAnotherRun(here, true),
     );
     const hidden = nearest(others, (each) => each.hiddenDistance(here));
 
@@ -140,7 +148,12 @@ export class OpenAttempts<H extends Held> {
     if (seen && (seen.hold || !seen.isFollowed))
       return { by: 'context', held: stillHeld([seen.outer]), ended: seen };
     const candidates = candidatesIn(open).filter(
-      (each) => each.isOpen && isThroughObject(each) && each.isOn(lock) && !each.owner,
+      (each) =>
+        each.isOpen &&
+        isThroughObject(each) &&
+        each.isOn(lock) &&
+        !each.owner &&
+        !each.isOfAnotherRun(here, visible.includes(each)),
     );
     return { by: 'object', ...this.#weigh(open, candidates, []) };
   }

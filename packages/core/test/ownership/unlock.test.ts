@@ -1,7 +1,17 @@
+import { AsyncResource } from 'node:async_hooks';
 import { inspect } from 'node:util';
 import { AmbiguousOwnerError, LockLostError, LockNotHeldError, type Hold, type Lock } from 'redlatch';
 import { contract, simulatedContract, type Trial } from '../contract/kinds.js';
-import { aborted, gate, nextTurn, settlesWithin, simulated, sleep, times } from '../support/index.js';
+import {
+  aborted,
+  gate,
+  nextTurn,
+  scenario,
+  settlesWithin,
+  simulated,
+  sleep,
+  times,
+} from '../support/index.js';
 
 const WATCHDOG_MS = 6000;
 const exclusive = { needs: ['exclusive' as const] };
@@ -230,3 +240,61 @@ for (const watched of [false, true]) {
     },
   );
 }
+
+for (const [how, guarded, start] of [
+  [
+    'as two requests',
+    true,
+    (handle) => Promise.all([true, false].map((valid) => request(() => handle(valid)))),
+  ],
+  [
+    'as two requests',
+    false,
+    (handle) => Promise.all([true, false].map((valid) => request(() => handle(valid)))),
+  ],
+  ['under Promise.all', true, (handle) => Promise.all([true, false].map(handle))],
+] as const) {
+  simulatedContract(
+    `a run that fails before it locks leaves another run's hold alone: ${how}, ${guarded ? '' : 'un'}guarded`,
+    async (trial) => {
+      const lock = await trial.lock();
+      const [taken, rejected] = [gate(), gate()];
+      async function handle(isValid: boolean) {
+        try {
+          if (!isValid) throw await taken.opened;
+          const hold = await lock.lock();
+          taken.open();
+          await rejected.opened;
+          return hold.remainingMs > 0 ? 'held' : 'robbed';
+        } catch {
+          return 'invalid';
+        } finally {
+          if (!guarded || (await lock.isHeldByCurrentOwner()))
+            await lock
+              .unlock()
+              .catch((error) => expect([isValid, error]).toEqual([false, expect.any(LockNotHeldError)]));
+          rejected.open();
+        }
+      }
+      expect(await start(handle)).toEqual(['held', 'invalid']);
+      await trial.untilFree();
+    },
+    { real },
+  );
+}
+
+scenario(
+  'another function may unlock through the object, and so may one that locked in a bound callback',
+  async (scope) => {
+    const lock = (await scope.client()).getLock(scope.name);
+    await request(async () => void (await lock.lock()));
+    await request(async () => await lock.unlock());
+    const bound = AsyncResource.bind(() => lock.lock());
+    await request(async () => {
+      await bound();
+      expect(await lock.isHeldByCurrentOwner()).toBe(true);
+      await lock.unlock();
+    });
+    expect(await lock.isLocked()).toBe(false);
+  },
+);
