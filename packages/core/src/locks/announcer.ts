@@ -5,8 +5,6 @@ import type { Events } from '../events.js';
 import type { Services, Subject } from './call.js';
 import type { Hold, HoldObserver } from './hold.js';
 
-const NO_HOLDS: readonly Hold[] = [];
-
 /** Tells the user how a hold goes, by its signal and by events. It does nothing until one of them is asked for. */
 export class Announcer implements HoldObserver {
   readonly #events: Events;
@@ -14,7 +12,8 @@ export class Announcer implements HoldObserver {
   readonly #subject: Subject;
   readonly #hold: Hold;
   #controller: AbortController | undefined = undefined;
-  #standIns = NO_HOLDS;
+  /** While the event is kept back: the outcome of the release, once it is known. */
+  #postponed: (LockError | undefined)[] | undefined = undefined;
   /** Set if anybody listened when the user got the hold. */
   #announced: { readonly handle: UnfencedHold; readonly at: number } | undefined = undefined;
 
@@ -32,19 +31,21 @@ export class Announcer implements HoldObserver {
 
   get signal(): AbortSignal {
     const hold = this.#hold;
-    if (!this.#controller) {
-      this.#controller = new AbortController();
-      this.follow(this.#standIns);
-    }
+    this.#controller ??= new AbortController();
     if (hold.loss) this.#controller.abort(hold.loss);
     else hold.observe(this);
     return this.#controller.signal;
   }
 
-  /** The hold was released in the place of one of `holds`, so the loss of any of those concerns its user. */
-  follow(holds: readonly Hold[]): void {
-    this.#standIns = holds;
-    if (this.#controller) for (const hold of holds) hold.onEnd(() => hold.loss && this.abort(hold.loss));
+  /** Keeps the `released` event back until `resumeRelease`. */
+  postponeRelease(): void {
+    this.#postponed = [];
+  }
+
+  resumeRelease(): void {
+    const outcomes = this.#postponed ?? [];
+    this.#postponed = undefined;
+    for (const error of outcomes) this.released(error);
   }
 
   /** Aborts the signal of a hold that has been unlocked, while its user may still be at work. */
@@ -63,6 +64,7 @@ export class Announcer implements HoldObserver {
   }
 
   released(error: LockError | undefined): void {
+    if (this.#postponed) return void this.#postponed.push(error);
     const ending = this.#ending();
     if (ending) this.#events.emit.released?.({ ...ending, error });
   }

@@ -20,16 +20,14 @@ class Handle implements api.Hold {
   readonly #subject: Subject;
   readonly #hold: Hold;
   readonly #announcer: Announcer;
-  readonly #guard: UnlockGuard | undefined;
 
-  constructor(services: Services, subject: Subject, hold: Hold, announcer: Announcer, guard?: UnlockGuard) {
+  constructor(services: Services, subject: Subject, hold: Hold, announcer: Announcer) {
     this.name = subject.name;
     this.fencingToken = (subject.kind === 'simple' ? undefined : hold.token) as number;
     this.#services = services;
     this.#subject = subject;
     this.#hold = hold;
     this.#announcer = announcer;
-    this.#guard = guard;
   }
 
   get owner(): string {
@@ -39,39 +37,33 @@ class Handle implements api.Hold {
 
   get signal(): AbortSignal {
     // After a pause of the process, the timer that would declare the loss may not have fired yet.
-    this.#current.remainingMs();
+    this.#hold.current.remainingMs();
     return this.#announcer.signal;
   }
 
   get remainingMs(): number {
-    return Math.ceil(this.#current.remainingMs());
+    return Math.ceil(this.#hold.current.remainingMs());
   }
 
   async extend(ms: number): Promise<void> {
     const leaseMs = parse(schemas.extension, ms, 'The extension', this.name);
-    const hold = this.#current;
+    const hold = this.#hold.current;
     hold.assertHeld();
     await Promise.all(hold.members.map((member) => member.extend(leaseMs)));
     hold.assertHeld();
   }
 
   reenter<T>(fn: (hold: this) => T | PromiseLike<T>, given?: api.LockOptions): Promise<T> {
-    const subject = new Reentry(this.#subject, this.#current);
+    const subject = new Reentry(this.#subject, this.#hold.current);
     return runLocked(this.#services, subject, undefined, present, fn as (hold: Handle) => T, given);
   }
 
   transfer(given: api.TransferOptions): Promise<string> {
-    return transfer(
-      this.#services,
-      this.#subject,
-      this.#guard?.toEnd(this.#hold) ?? this.#hold,
-      this.#announcer.label,
-      given,
-    );
+    return transfer(this.#services, this.#subject, this.#hold.toEnd(), this.#announcer.label, given);
   }
 
   unlock(): Promise<void> {
-    return (this.#guard?.toEnd(this.#hold) ?? this.#hold).unlock();
+    return this.#hold.toEnd().unlock();
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -86,10 +78,6 @@ class Handle implements api.Hold {
   [inspect.custom](): object {
     return this.toJSON();
   }
-
-  get #current(): Hold {
-    return this.#guard?.standInFor(this.#hold) ?? this.#hold;
-  }
 }
 
 class WriteHandle extends Handle implements api.WriteHold {
@@ -97,8 +85,8 @@ class WriteHandle extends Handle implements api.WriteHold {
   readonly #hold: Hold;
   readonly #label: string | undefined;
 
-  constructor(services: Services, subject: Subject, hold: Hold, announcer: Announcer, guard?: UnlockGuard) {
-    super(services, subject, hold, announcer, guard);
+  constructor(services: Services, subject: Subject, hold: Hold, announcer: Announcer) {
+    super(services, subject, hold, announcer);
     this.#services = services;
     this.#hold = hold;
     this.#label = announcer.label;
@@ -114,8 +102,8 @@ class MultiHandle extends Handle implements api.MultiHold {
   readonly #hold: Hold;
   #tokens: Record<string, number> | undefined = undefined;
 
-  constructor(services: Services, subject: Subject, hold: Hold, announcer: Announcer, guard?: UnlockGuard) {
-    super(services, subject, hold, announcer, guard);
+  constructor(services: Services, subject: Subject, hold: Hold, announcer: Announcer) {
+    super(services, subject, hold, announcer);
     this.#hold = hold;
   }
 
@@ -136,7 +124,7 @@ export function present(
 ): Handle {
   const announcer = new Announcer(services, subject, hold, options.label);
   const Class = subject.kind === 'write' ? WriteHandle : subject.kind === 'multi' ? MultiHandle : Handle;
-  const handle = new Class(services, subject, hold, announcer, guard);
+  const handle = new Class(services, subject, hold, announcer);
   guard?.presented(hold, announcer);
   announcer.acquired(handle, options.startedAt);
   return handle;

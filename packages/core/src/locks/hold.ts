@@ -18,6 +18,15 @@ export interface HoldObserver {
   lost(error: LockError, leftToJob: boolean): void;
 }
 
+/** The like holds that stand in for one that was released in another's place. */
+export interface Replacement {
+  /** The hold that now serves its user. */
+  current(): Hold | undefined;
+  /** Its user has finished. Returns the hold to end for that. */
+  toEnd(): Hold | undefined;
+  readonly listeners: (() => void)[];
+}
+
 interface Limits {
   /** When a fixed lease ends for its holder, and when in Redis. The time between is for the holder to stop in. */
   readonly leaseEnd: number;
@@ -53,6 +62,7 @@ export class Hold implements Held, Timer, LeaseUser {
   #leftToJob = false;
   #endListeners: (() => void)[] | undefined = undefined;
   #observer: HoldObserver | undefined = undefined;
+  #replacement: Replacement | undefined = undefined;
 
   constructor(
     scheduler: Scheduler,
@@ -134,6 +144,28 @@ export class Hold implements Held, Timer, LeaseUser {
   /** It is a share in the lock that fixes a striped lock's number of stripes, and not one of the names that the user asked for. */
   get isGuard(): boolean {
     return this.#target.kind.name === 'striped';
+  }
+
+  get isReplaced(): boolean {
+    return this.#replacement !== undefined;
+  }
+
+  /** The hold that serves its user: itself, unless it has been replaced. */
+  get current(): Hold {
+    return this.#replacement?.current() ?? this;
+  }
+
+  /** The hold that its user's `unlock()` ends. */
+  toEnd(): Hold {
+    return this.#replacement?.toEnd() ?? this;
+  }
+
+  replaceBy(replacement: Replacement | undefined): void {
+    this.#replacement = replacement;
+  }
+
+  onFinish(listener: () => void): void {
+    this.onEnd(() => (this.#replacement ? this.#replacement.listeners.push(listener) : listener()));
   }
 
   onEnd(listener: () => void): void {

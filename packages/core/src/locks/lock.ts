@@ -87,14 +87,22 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
     const caller = withOwnerOf(own, await ownership.identify(targets, this.#owner));
     const { manual, scoped } = this.#holdsOf(caller);
     // Where it may be somebody else's, it counts all the same: the unlock() that a guard leads to is what refuses.
-    const attempted = own && isMeant(own, caller, scoped) ? [own.held[0]?.hold ?? []].flat() : [];
-    const holds = [...new Set([...manual, ...scoped, ...attempted])].filter((hold) => hold.isHeld());
-    const byLease = new Map(holds.flatMap((hold) => hold.members).map((hold) => [hold.lease, hold]));
+    const attempts = own && isMeant(own, caller, scoped) ? own.held : [];
+    // Of several that may be the caller's, any may be unlocked while Redis is asked. One that is left then counts.
+    const holds = (): Hold[] => {
+      const attempted = attempts.find(({ isHeld }) => isHeld)?.hold?.current ?? [];
+      return [...new Set([...manual, ...scoped].concat(attempted))].filter((hold) => hold.isHeld());
+    };
+    const byLease = new Map(
+      holds()
+        .flatMap((hold) => hold.members)
+        .map((hold) => [hold.lease, hold]),
+    );
     const [elsewhere] = await Promise.all([
       this.#owner ? this.#inspector.countElsewhere(targets, this.#owner.id) : 0,
       ...[...byLease.values()].map((hold) => hold.verify()),
     ]);
-    return elsewhere + holds.filter((hold) => hold.isHeld()).length;
+    return elsewhere + holds().length;
   }
 
   async isLocked(): Promise<boolean> {

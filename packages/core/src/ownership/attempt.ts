@@ -53,7 +53,7 @@ export class Attempt<H extends Held> {
   ) {
     if (previous && previous.#untilSweep <= 0) previous.#sweep();
     // A loop that locks and unlocks keeps a chain of two.
-    if (previous && previous.#previous?.hold?.unlocked) previous.#previous = previous.#previous.#previous;
+    if (previous && previous.#previous?.isUnlocked) previous.#previous = previous.#previous.#previous;
     this.#previous = previous;
     this.#untilSweep = previous ? previous.#untilSweep - 1 : RECENT;
     const earlier = previous && (previous.isOn(lock) ? previous : previous.#recentOn(lock));
@@ -71,11 +71,15 @@ export class Attempt<H extends Held> {
 
   /** It has settled, and its `unlock()` may still come. */
   get isOpen(): boolean {
-    return this.#state === 'failed' || (this.#state === 'granted' && !this.#hold?.unlocked);
+    return this.#state === 'failed' || (this.#state === 'granted' && !this.isUnlocked);
+  }
+
+  get isUnlocked(): boolean {
+    return !!this.#hold && this.#hold.unlocked && !this.#hold.isReplaced;
   }
 
   get isHeld(): boolean {
-    return this.#hold?.isHeld() ?? false;
+    return !!this.#hold && (this.#hold.isReplaced || this.#hold.isHeld());
   }
 
   /** Another attempt on this lock was made in a context that had this one. */
@@ -178,7 +182,7 @@ export class Attempt<H extends Held> {
     // The links to attempts that have ended would make an endless chain.
     const live = earlier.#nearest((each) => each.#state === 'pending' || each.isHeld);
     if (live !== earlier) earlier.#earlier = live;
-    if (live) live.#earlier &&= live.#earlier.#nearest((each) => !each.#hold?.unlocked);
+    if (live) live.#earlier &&= live.#earlier.#nearest((each) => !each.isUnlocked);
 
     const held = earlier.#state === 'pending' ? earlier.#outer : earlier.#nearest((each) => each.isHeld);
     const isOwn = held?.isHeld && (!held.wasAwaited || held.distance(this.#begun) < Infinity);
@@ -186,7 +190,7 @@ export class Attempt<H extends Held> {
     // One flow may ask for several shared holds, at once or in a loop. On any other lock that would be a sibling.
     this.#earlier =
       this.#target.kind.shared && live && (isOwn || live.#state === 'pending') ? live : this.#outer;
-    while (held && held.#outer?.hold?.unlocked) held.#outer = held.#outer.#outer;
+    while (held && held.#outer?.isUnlocked) held.#outer = held.#outer.#outer;
   }
 
   #nearest(test: (attempt: Attempt<H>) => boolean): Attempt<H> | undefined {

@@ -13,6 +13,10 @@ export interface Held {
   /** Its lease is being renewed. */
   readonly renews: boolean;
   isHeld(): boolean;
+  /** It was released in the place of a like hold. Its own user may still be at work, and may yet unlock. */
+  readonly isReplaced: boolean;
+  /** As `onEnd`, but for a replaced hold only once it no longer is. */
+  onFinish(listener: () => void): void;
   /** Calls `listener` once, when the hold is unlocked or lost. */
   onEnd(listener: () => void): void;
 }

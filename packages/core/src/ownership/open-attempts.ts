@@ -59,7 +59,7 @@ export class OpenAttempts<H extends Held> {
     (open.active.get(attempt) as Times).settledAt = this.clock.now();
     const { hold } = attempt;
     if (!hold) return this.#end(open, attempt, true);
-    hold.onEnd(() => this.#end(open, attempt, !hold.unlocked && !attempt.owner));
+    hold.onFinish(() => this.#end(open, attempt, !hold.unlocked && !attempt.owner));
   }
 
   /**
@@ -139,7 +139,7 @@ export class OpenAttempts<H extends Held> {
     visible: Attempt<H>[],
   ): Attribution<H> {
     // A flow that has unlocked its hold has nothing more to unlock.
-    if (first?.hold?.unlocked && !first.isFollowed && first.distance(here) < Infinity)
+    if (first?.isUnlocked && !first.isFollowed && first.distance(here) < Infinity)
       return { by: 'context', held: [] };
     const isThroughObject = (each: Attempt<H>): boolean => each.lock.object === lock.object;
     const [seen] = visible.filter((each) => !each.isHeld || isThroughObject(each) || !each.wasAwaited);

@@ -88,6 +88,8 @@ alone(
           redis.call('HSET', KEYS[1], fields[at], (string.gsub(fields[at + 1], '^(%d+ %d+) %d+', '%1 1')))
         end
       end
+      -- A sweep that is half done would not look again at the holders that it has passed.
+      redis.call('HDEL', KEYS[1], 'cursor', 'soonest')
       return redis.call('HSET', KEYS[1], 'sweep', 1)`;
     await scope.command('EVAL', endLeases, '1', key, `h:${holds[0].owner}`);
     const writer = writeLock().lock();

@@ -298,3 +298,31 @@ scenario(
     expect(await lock.isLocked()).toBe(false);
   },
 );
+
+simulated(
+  'permit holders that cannot be told apart all unlock in one tick, with one event each',
+  async (scope) => {
+    const locks = await scope.client();
+    const semaphore = locks.getSemaphore(scope.name, { permits: 3 });
+    const released: unknown[] = [];
+    locks.on('released', ({ hold }) => released.push(hold));
+    const holders = await times(3, () =>
+      holder(semaphore, async () => (await sleep(1), await semaphore.lock())),
+    );
+    expect(await Promise.all(holders.map(({ finish }) => finish()))).toEqual(Array(3).fill('unlocked'));
+    expect(await semaphore.isLocked()).toBe(false);
+    expect(released).toHaveLength(3);
+  },
+);
+
+simulated('a permit that a re-entry still uses stands in for no other', async (scope) => {
+  const semaphore = (await scope.client()).getSemaphore(scope.name, { permits: 2 });
+  const [, second] = await times(2, () =>
+    holder(semaphore, async () => (await sleep(1), await semaphore.lock())),
+  );
+  const reentry = second.hold.reenter(() => sleep(100));
+  await sleep(1);
+  expect(await second.finish()).toBeInstanceOf(AmbiguousOwnerError);
+  expect(await semaphore.tryLock()).toBeNull();
+  await reentry;
+});
