@@ -61,6 +61,12 @@ export class Stack {
     return index < 0 ? Infinity : index;
   }
 
+  /** How far out in `earlier` the first function is that has moved on to here. */
+  depthIn(earlier: Stack): number {
+    const flow = this.#flow();
+    return earlier.#decoded().#awaiting.findIndex((frame) => hasMoved(frame, flow));
+  }
+
   /**
    * Whether every function that seems to have moved on from `earlier` is in fact another run of it: one in another branch
    * of a `Promise.all` or, given `marked`, one that would have the context that was set there.

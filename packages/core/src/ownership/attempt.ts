@@ -6,6 +6,7 @@ import type { Owner } from './owner.js';
 /** How many failed or lost attempts a flow remembers, and how far back a new attempt looks for one on its lock. */
 const RECENT = 32;
 const MAX_SEARCH = 256;
+const NONE: readonly number[] = [];
 let serials = 0;
 
 /** One lock of one client. */
@@ -29,8 +30,8 @@ export class Attempt<H extends Held> {
   readonly #begun = new Stack();
   #loopBegun = this.#begun;
   #settled: Stack | undefined = undefined;
-  /** The serial of the newest attempt on this lock that its context had. */
-  #inherited = 0;
+  /** The serials of the newest attempt on this lock that its context had, and of that one's last retry. */
+  #inherited: readonly number[] = NONE;
   #owner: Owner<H> | undefined = undefined;
   #isFollowed = false;
   #wasInDoubt = false;
@@ -82,6 +83,11 @@ export class Attempt<H extends Held> {
     return !!this.#hold && (this.#hold.isReplaced || this.#hold.isHeld());
   }
 
+  /** Its hold was lost, and its `unlock()` may still come. */
+  get isLost(): boolean {
+    return this.#state === 'granted' && this.isOpen && !this.isHeld;
+  }
+
   /** Another attempt on this lock was made in a context that had this one. */
   get isFollowed(): boolean {
     return this.#isFollowed;
@@ -115,7 +121,7 @@ export class Attempt<H extends Held> {
 
   /** Whether it was made in a context that had `other`. */
   cameAfter(other: Attempt<H>): boolean {
-    return this.#inherited === other.serial || this.#nearest((each) => each === other) !== undefined;
+    return this.#inherited.includes(other.serial) || this.#nearest((each) => each === other) !== undefined;
   }
 
   /** How far from `here` the nearest function is that awaited it. `Infinity` if none did. */
@@ -123,7 +129,12 @@ export class Attempt<H extends Held> {
     return this.#settled ? here.distanceFrom(this.#settled) : Infinity;
   }
 
-  /** The same among the functions that it is hidden from. */
+  /** How many functions stood between it and the nearest one that awaited it and has moved on to `here`. */
+  depth(here: Stack): number {
+    return this.#settled ? here.depthIn(this.#settled) : Infinity;
+  }
+
+  /** The distance among the functions that it is hidden from. */
   hiddenDistance(here: Stack): number {
     return this.#settled ? here.distanceFrom(this.#settled, this.#loopBegun) : Infinity;
   }
@@ -176,11 +187,15 @@ export class Attempt<H extends Held> {
   #follow(newest: Attempt<H>): void {
     const earlier = newest.#latest;
     newest.#isFollowed = earlier.#isFollowed = true;
-    this.#inherited = earlier.serial;
+    this.#inherited = [newest.serial, earlier.serial];
     if (earlier.#state === 'failed' && earlier.distance(this.#begun) < Infinity) this.#retried = earlier;
 
-    // The links to attempts that have ended would make an endless chain.
-    const live = earlier.#nearest((each) => each.#state === 'pending' || each.isHeld);
+    // The links to attempts that have ended would make an endless chain. But this flow may yet unlock what it has lost.
+    const isOwnLoss = (each: Attempt<H>): boolean =>
+      each.isLost &&
+      each.distance(this.#begun) < Infinity &&
+      !this.#begun.repeats(each.#begun, each.#settled as Stack);
+    const live = earlier.#nearest((each) => each.#state === 'pending' || each.isHeld || isOwnLoss(each));
     if (live !== earlier) earlier.#earlier = live;
     if (live) live.#earlier &&= live.#earlier.#nearest((each) => !each.isUnlocked);
 
@@ -188,8 +203,9 @@ export class Attempt<H extends Held> {
     const isOwn = held?.isHeld && (!held.wasAwaited || held.distance(this.#begun) < Infinity);
     if (isOwn && !this.#begun.repeats(held.#begun, held.#settled as Stack)) this.#outer = held;
     // One flow may ask for several shared holds, at once or in a loop. On any other lock that would be a sibling.
-    this.#earlier =
-      this.#target.kind.shared && live && (isOwn || live.#state === 'pending') ? live : this.#outer;
+    const mayBeOwn =
+      live && (live.isLost || (this.#target.kind.shared && (isOwn || live.#state === 'pending')));
+    this.#earlier = mayBeOwn ? live : this.#outer;
     while (held && held.#outer?.isUnlocked) held.#outer = held.#outer.#outer;
   }
 

@@ -117,7 +117,9 @@ export class OpenAttempts<H extends Held> {
       hidden.distance < own.distance ||
       rivals.some((each) => each.serial > (last?.serial ?? 0) && last?.isFollowed);
     if (last && !isSuperseded) {
-      if (last.isHeld) return { by: 'context', held: [last] };
+      // A hold from deeper down may be that of a branch which lost a race, while the caller means the one that it lost.
+      const isLostHere = (each: Attempt<H>): boolean => each.isLost && each.depth(here) < last.depth(here);
+      if (last.isHeld) return { by: 'context', held: [last], ended: own.attempts.find(isLostHere) };
       const outer: Attempt<H>[] = [];
       for (let each = last.outer; each; each = each.outer) if (own.attempts.includes(each)) outer.push(each);
       return { by: 'context', held: stillHeld([...outer, ...rivals]), ended: last };

@@ -326,3 +326,60 @@ simulated('a permit that a re-entry still uses stands in for no other', async (s
   expect(await semaphore.tryLock()).toBeNull();
   await reentry;
 });
+
+simulated(
+  "the unlock() of a lost permit does not free the same flow's outer one, whatever came between",
+  async (scope) => {
+    const semaphore = (await scope.client()).getSemaphore(scope.name, { permits: 3 });
+    const outer = await semaphore.lock();
+    await aborted((await semaphore.lock({ leaseMs: 20 })).signal);
+    await semaphore.lock();
+    await semaphore.unlock();
+    expect(await semaphore.unlock().catch((error) => error)).toBeInstanceOf(AmbiguousOwnerError);
+    expect(outer.remainingMs).toBeGreaterThan(0);
+  },
+);
+
+simulatedContract(
+  'the unlock() of a lost hold does not free that of a branch which lost a race',
+  async (trial) => {
+    const lock = await trial.lock();
+    await aborted((await lock.lock({ leaseMs: 20 })).signal);
+    let hold!: Hold;
+    async function branch() {
+      hold = await lock.lock();
+      await sleep(1000);
+    }
+    await Promise.race([branch(), sleep(100)]);
+    expect(await lock.unlock().catch((error) => error)).toBeInstanceOf(AmbiguousOwnerError);
+    expect(hold.remainingMs).toBeGreaterThan(0);
+  },
+);
+
+simulated('a loop whose guard skips the unlock of a lost hold unlocks the next', async (scope) => {
+  const lock = (await scope.client()).getLock(scope.name);
+  const take = async (leaseMs: number) => await lock.lock({ leaseMs });
+  const unlocked: number[] = [];
+  for (const leaseMs of [20, 1000, 20, 20, 1000]) {
+    await take(leaseMs);
+    await sleep(50);
+    if (await lock.isHeldByCurrentOwner()) await lock.unlock().then(() => unlocked.push(leaseMs));
+  }
+  expect(unlocked).toEqual([1000, 1000]);
+});
+
+simulated(
+  'readers that cannot be told apart all pass their guards, and leave the lock free',
+  async (scope) => {
+    const lock = (await scope.client()).getReadWriteLock(scope.name).readLock();
+    const take = async () => (await sleep(1), await lock.lock());
+    async function read(workMs: number) {
+      await take();
+      await sleep(workMs);
+      if (await lock.isHeldByCurrentOwner()) await lock.unlock();
+    }
+    for (let index = 0; index < 8; index++) void request(() => read(5 + index / 10));
+    await sleep(100);
+    expect(await lock.isLocked()).toBe(false);
+  },
+);
