@@ -31,8 +31,9 @@ export interface LeaseRequest extends LeaseRef {
 }
 
 export interface Release {
-  /** How long the lock stays taken, and from when that counts. */
+  /** How long the lock stays taken. */
   readonly keepMs: number;
+  /** When its holder let go. Undefined if it never had one. */
   readonly releasedAt?: number;
   /** It is sent again after a passing failure until this time, even if its caller has been told of a timeout. */
   readonly retryUntil: number;

@@ -109,7 +109,7 @@ export class ServerStore implements Store {
 
   move(from: LeaseRef, request: LeaseRequest, token: number, done: Done): void {
     const { target, id, leaseMs, info } = request;
-    from.released = ENDED_SILENTLY;
+    from.released = { ...ENDED_SILENTLY, releasedAt: this.context.scheduler.clock.now() };
     const command = format(`${target.kind.module}.move`, { leaseMs, token }, `info=${info}`);
     this.#send(target, command, `${id} ${from.id}`, CONFIRM, done, undefined, request);
   }
@@ -242,7 +242,7 @@ export class ServerStore implements Store {
   }
 
   /** An attempt that ran after its release has left a lease or a waiter that nobody else would remove. */
-  #undo({ target, request, leaseId: id }: Operation): void {
+  #undo({ target, request, id: sentId, leaseId: id }: Operation): void {
     const release = request && (request.id === id ? request.released : ENDED_SILENTLY);
     if (!release) return;
     const { scheduler, timeoutMs } = this.context;
@@ -251,9 +251,13 @@ export class ServerStore implements Store {
       const keepMs = Math.max(Math.ceil(release.keepMs - time + (release.releasedAt ?? 0)), 0);
       this.release({ target, id }, { keepMs, retryUntil: time + request.leaseMs }, ignore);
     };
-    // If it overtook a holder's own release, that one would report a loss.
-    if (this.#batcher.isClosed()) undo();
-    else scheduler.after(timeoutMs, undo);
+    // A holder's own release, or a move, would report a loss if this overtook it. So those get their time first.
+    const isMove = sentId !== id;
+    const delayMs = isMove
+      ? timeoutMs
+      : (release.releasedAt ?? -Infinity) + timeoutMs - scheduler.clock.now();
+    if (delayMs > 0 && !this.#batcher.isClosed()) scheduler.after(delayMs, undo);
+    else undo();
   }
 
   #formatAcquire(

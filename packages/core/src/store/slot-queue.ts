@@ -88,8 +88,12 @@ export class SlotQueue implements Timer {
   #progressAt = -Infinity;
   /** How many batches are overdue on the user's connection. While there are any, it gets no more. */
   #stuck = 0;
-  /** A copy of a batch that is no longer awaited may still be on its way, and Redis has not been told to ignore it. */
-  #mayArriveLate = false;
+  /**
+   * How many batches have ended of which a copy may still be on its way, and how many of those Redis is known to ignore.
+   * While the two differ, each batch notes which ones are still awaited.
+   */
+  #suspects = 0;
+  #suspectsNoted = 0;
   readonly #replicas: ReplicaState;
 
   constructor(
@@ -105,7 +109,7 @@ export class SlotQueue implements Timer {
 
   /** Whether Redis must be told to ignore late copies, and no batch is about to leave that could tell it. */
   get owesNote(): boolean {
-    return this.#mayArriveLate && this.#filling.length === 0;
+    return this.#suspects > this.#suspectsNoted && this.#filling.length === 0;
   }
 
   /** Why an answer is overdue. */
@@ -268,15 +272,15 @@ export class SlotQueue implements Timer {
     const asksAboutReplicas = replication.shouldAsk(this.#replicas, sentAt);
     const number = (batch.number = ++this.#sent);
     const isOldest = this.#onWire.size === 0;
+    const suspects = this.#suspects;
     const awaited = this.#onWire.add(number);
     const { keys, args, needs, noted } = encode(
       batch,
       this.destination,
       asksAboutReplicas,
       awaited,
-      this.#mayArriveLate,
+      suspects > this.#suspectsNoted,
     );
-    if (noted) this.#mayArriveLate = false;
     const replicas = needs & (CONFIRM | RESEND_UNREPLICATED) ? this.#replicas.required : 0;
 
     const answered = (result: Result): void =>
@@ -289,8 +293,8 @@ export class SlotQueue implements Timer {
           this.#progressAt = this.#runningTime(time);
         this.#onWire.delete(number);
         batch.bypass = undefined;
-        if (hasFailed || (needs & REFUSE_IF_LATE && time - sentAt >= MIN_RESEND_MS))
-          this.#mayArriveLate = true;
+        if (hasFailed || (needs & REFUSE_IF_LATE && time - sentAt >= MIN_RESEND_MS)) this.#suspects++;
+        if (noted && !hasFailed) this.#suspectsNoted = Math.max(this.#suspectsNoted, suspects);
         if (hasFailed) this.#fail(batch, result);
         else this.#receive(batch, result, asksAboutReplicas, replicas, time);
         if (this.destination.slotted && this.#filling.length > 0) this.host.schedule(this);

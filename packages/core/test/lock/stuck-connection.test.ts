@@ -49,7 +49,7 @@ for (const stalledMs of [0, 60_000]) {
       await lock.withLock(() => {});
       await sleep(stalledMs);
       flow();
-      await sleep(stalledMs === 0 ? 10 : 3100);
+      await sleep(10);
       expect(await t.isFree()).toBe(true);
     },
   );
@@ -150,7 +150,7 @@ simulated('a late copy does not start minHoldMs again', async (scope) => {
   await locks.getLock(scope.name).withLock(() => {}, { minHoldMs: 60_000 });
   await sleep(70_000);
   flow();
-  await sleep(3100);
+  await sleep(10);
   expect(await locks.getLock(scope.name).isLocked()).toBe(false);
 });
 
