@@ -29,8 +29,14 @@ export class UnlockGuard {
         own,
         'a helper that awaits before it locks took it through another object',
       );
-    if (own.mayBeLate) this.#warnHolders(lockName, own);
-    return held.length === 1 ? held[0]?.hold?.toEnd() : this.#chooseAmong(lockName, own);
+    if (held.length > 1) return this.#chooseAmong(lockName, own);
+    const hold = held[0]?.hold;
+    // Refusing again would block the name for good. So the hold goes, and its holder is told before a rival can enter.
+    if (hold && own.mayBeLate)
+      this.#announcers
+        ?.get(hold)
+        ?.abort(lost(lockName, "an unlock() ended it that may have been an earlier holder's"));
+    return hold?.toEnd();
   }
 
   presented(hold: Hold, announcer: Announcer): void {
@@ -51,12 +57,6 @@ export class UnlockGuard {
     if (!alike) throw this.#refuse(lockName, own, 'it has several holds that differ');
     this.#standIns ??= new StandIns((hold) => this.#announcers?.get(hold));
     return this.#standIns.replace(held[0] as Hold, held);
-  }
-
-  /** Refusing again would block the name for good. So the hold goes, and its holder is told before a rival can enter. */
-  #warnHolders(lockName: string, { held }: Attribution<Hold>): void {
-    const reason = "an unlock() ended it that may have been an earlier holder's";
-    for (const { hold } of held) if (hold) this.#announcers?.get(hold)?.abort(lost(lockName, reason));
   }
 
   /** If the caller was the holder, it has no other way to release. So the holds are left to run out. */
