@@ -285,8 +285,11 @@ export class SlotQueue implements Timer {
 
     const answered = (result: Result): void =>
       throttle.run(operations.length, () => {
-        if (!this.#onWire.has(number))
+        if (!this.#onWire.has(number)) {
+          // The Redis client may have resent this copy too, and the earlier note may have expired.
+          this.#suspects++;
           return operations.forEach((operation) => this.host.onUnheard(operation));
+        }
         const time = scheduler.clock.now();
         const hasFailed = result instanceof Error;
         if (!hasFailed && (isOldest || this.#onWire.keys().next().value === number))

@@ -193,3 +193,18 @@ simulated('the stuck attempt of a waiter that gave up does not lend its owner to
   expect((await second).remainingMs).toBeGreaterThan(0);
   expect(await rival.getLock(scope.name, { owner }).tryLock()).toBeNull();
 });
+
+simulated(
+  'a copy that the Redis client sent twice, a minute after the unlock, takes nothing',
+  async (scope) => {
+    const { locks, connections, calls } = await scope.open();
+    const { run } = connections[0].adapter;
+    const flow = stall(connections);
+    await locks.getLock(scope.name).withLock(() => {});
+    await sleep(60_000);
+    flow();
+    await sleep(100);
+    await expect(run(calls[0])).rejects.toThrow('LATE');
+    expect(await locks.getLock(scope.name).isLocked()).toBe(false);
+  },
+);
