@@ -125,17 +125,6 @@ function verbs.move(view, ids, args)
   return 'ok'
 end
 
--- Every attempt on a quorum gets a new token, so a late yield cannot undo a later attempt.
-function verbs.yield(view, id, args)
-  local holder = holders.granted(view, id)
-  if holder and holder.token == args.token then
-    holders.remove(view, holder)
-    queue.join(view, id, holder.info, args.rank)
-    queue.advance(view, id)
-    return 'ok'
-  end
-end
-
 function verbs.release(view, id, args)
   local holder = holders.get(view, id)
   if holder then
