@@ -2,7 +2,7 @@
 const { setImmediate: nextTurn, setTimeout: sleep } = require('node:timers/promises');
 const { connect, createClient } = require('../support/open.cjs');
 
-const [name, driver, url, prefix, fullSize] = process.argv.slice(2);
+const [name, driver, url, prefix] = process.argv.slice(2);
 /** However slow the machine, no lease ends. */
 const LEASE_MS = 600_000;
 
@@ -28,7 +28,7 @@ async function growth(load) {
     return peak - before;
   };
   await bytesAt(100);
-  return { quarter: await bytesAt(fullSize / 4), full: await bytesAt(Number(fullSize)) };
+  return { quarter: await bytesAt(2500), full: await bytesAt(10_000) };
 }
 
 const cases = {

@@ -10,14 +10,13 @@ function onEachAdapter(title: string, body: (scope: Scope) => Promise<void>): vo
   });
 }
 
-async function measure(scope: Scope, name: string, size = 0): Promise<Record<string, number>> {
+async function measure(scope: Scope, name: string): Promise<Record<string, number>> {
   const fixture = [
     join(__dirname, 'heap.fixture.cjs'),
     name,
     scope.driver,
     scope.servers[0].url,
     scope.prefix,
-    String(size),
   ];
   const { stdout } = await promisify(execFile)(
     process.execPath,
@@ -38,16 +37,14 @@ onEachAdapter('a producer reports 5,000 handed-over locks as released, and keeps
 });
 
 for (const [name, what] of Object.entries({
-  multi: 're-entering each name of a large multi-lock',
-  nestOneName: 'nesting one name thousands deep',
-  nestManyNames: 'nesting thousands of names',
+  multi: 're-entering each name of a 10,000-name multi-lock',
+  nestOneName: 'nesting one name 10,000 deep',
+  nestManyNames: 'nesting 10,000 names',
 })) {
   onEachAdapter(`${what} takes linear memory`, async (scope) => {
-    // What grows lies above the adapter, so one of them is enough for the most names that a multi-lock takes.
-    const size = scope.driver === 'ioredis' ? 10_000 : 2000;
-    const { quarter, full } = await measure(scope, name, size);
+    const { quarter, full } = await measure(scope, name);
     // Four times the size would take 16 times the memory if growth were quadratic.
     expect(full / quarter).toBeLessThan(6);
-    expect(full / size).toBeLessThan(15_000);
+    expect(full / 10_000).toBeLessThan(15_000);
   });
 }
