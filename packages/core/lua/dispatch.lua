@@ -11,7 +11,7 @@
 -- that a call loads, so the modules that an uncontended call needs are small, and load the others only on use.
 local context = require('context')
 
--- The key lists the batches that the client still awaited at a release. Any older one was answered or given up.
+-- The key lists the batches that the client awaited when it last noted them. Any older one was answered or given up.
 -- If it arrives even so, as a retransmission can, nobody would release the locks that it took.
 local awaited = context.awaited_key and redis.call('GET', context.awaited_key)
 local number = awaited and string.match(context.header.awaited, '%d+$')

@@ -109,7 +109,12 @@ export class SlotQueue implements Timer {
 
   /** Whether Redis must be told to ignore late copies, and no batch is about to leave that could tell it. */
   get owesNote(): boolean {
-    return this.#suspects > this.#suspectsNoted && this.#filling.length === 0;
+    return this.#needsNote && this.#filling.length === 0;
+  }
+
+  /** A note expires, and what a stuck connection holds may arrive at any time. */
+  get #needsNote(): boolean {
+    return this.#suspects > this.#suspectsNoted || this.#stuck > 0;
   }
 
   /** Why an answer is overdue. */
@@ -279,7 +284,7 @@ export class SlotQueue implements Timer {
       this.destination,
       asksAboutReplicas,
       awaited,
-      suspects > this.#suspectsNoted,
+      this.#needsNote,
     );
     const replicas = needs & (CONFIRM | RESEND_UNREPLICATED) ? this.#replicas.required : 0;
 

@@ -55,6 +55,18 @@ for (const stalledMs of [0, 60_000]) {
   );
 }
 
+simulatedContract(
+  'a stuck attempt that arrives just after a long hold has ended takes nothing',
+  async (t) => {
+    const { lock, connections } = await warm(t);
+    const flow = stall(connections);
+    await lock.withLock(() => sleep(300_000));
+    flow();
+    await sleep(10);
+    expect(await t.isFree()).toBe(true);
+  },
+);
+
 contract(
   'one command that is never answered delays its caller, and nobody else',
   async (t) => {
