@@ -55,7 +55,7 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
   async unlock(): Promise<void> {
     const { ownership } = this.#services;
     const { targets } = this.#subject;
-    const own = this.#attribute(false);
+    const own = this.#attribute();
     const identified = ownership.identify(targets, this.#owner);
     const caller = withOwnerOf(own, identified instanceof Promise ? await identified : identified);
     const { manual, scoped } = this.#holdsOf(caller);
@@ -83,7 +83,7 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
   async getHoldCount(): Promise<number> {
     const { ownership } = this.#services;
     const { targets } = this.#subject;
-    const own = this.#attribute(true);
+    const own = this.#attribute();
     const caller = withOwnerOf(own, await ownership.identify(targets, this.#owner));
     const { manual, scoped } = this.#holdsOf(caller);
     // Where it may be somebody else's, it counts all the same: the unlock() that a guard leads to is what refuses.
@@ -170,10 +170,10 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
     return null;
   }
 
-  #attribute(isQuery: boolean): Attribution<Hold> | undefined {
+  #attribute(): Attribution<Hold> | undefined {
     return this.#owner
       ? undefined
-      : this.#services.ownership.attribute(this.#subject.targets, this.#unlockGuard, isQuery);
+      : this.#services.ownership.attribute(this.#subject.targets, this.#unlockGuard);
   }
 
   get #unlockGuard(): UnlockGuard {

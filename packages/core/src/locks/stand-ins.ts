@@ -6,6 +6,13 @@ import type { Hold } from './hold.js';
 /** Where like holds overlap for ever, the users of the oldest cannot be followed for ever. */
 const MAX_REPLACED = 256;
 
+export function doubtful(lockName: string): LockError {
+  return lost(
+    lockName,
+    "a lock.unlock() ended it that may have been another caller's, as hold.unlock() never is",
+  );
+}
+
 /**
  * When an `unlock()` may mean any of several like holds, any one of them is released. Its user may still be at work, and
  * the others then stand in for it: to that user the hold goes on until they have all ended, and is lost if one is.
@@ -17,8 +24,12 @@ export class StandIns {
 
   constructor(private readonly announcerOf: (hold: Hold) => Announcer | undefined) {}
 
-  /** `hold` is about to be released in the place of one of `among`. */
-  replace(hold: Hold, among: readonly Hold[]): Hold {
+  /**
+   * `hold` is about to be released in the place of one of `among`. With `doubt` the caller may have had none of them.
+   * There is then one user too many, so all whose own holds are gone are told to stop.
+   */
+  replace(hold: Hold, among: readonly Hold[], doubt?: LockError): Hold {
+    if (doubt) for (const each of [hold, ...this.#replaced.keys()]) this.announcerOf(each)?.abort(doubt);
     for (const each of among) {
       if (!this.#held.has(each)) each.onEnd(() => this.#ended(each));
       this.#held.add(each);
@@ -32,17 +43,13 @@ export class StandIns {
     const toEnd = (): Hold | undefined => {
       const other = current();
       this.#finish(hold);
-      return other && this.replace(other, []);
+      return other && this.replace(other, [], doubt);
     };
     const listeners: (() => void)[] = [];
     hold.replaceBy({ current, toEnd, listeners });
     this.announcerOf(hold)?.postponeRelease();
     const [oldest] = this.#replaced.set(hold, listeners).size > MAX_REPLACED ? this.#replaced.keys() : [];
-    if (oldest)
-      this.#finish(
-        oldest,
-        lost(oldest.target.name, "an unlock() ended it that may have been another holder's"),
-      );
+    if (oldest) this.#finish(oldest, doubtful(oldest.target.name));
     return hold;
   }
 

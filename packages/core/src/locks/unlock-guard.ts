@@ -1,10 +1,9 @@
 import { AmbiguousOwnerError } from '../errors.js';
-import { lost } from '../leases/failures.js';
 import type { Attribution } from '../ownership/open-attempts.js';
 import type { Ownership } from '../ownership/ownership.js';
 import type { Announcer } from './announcer.js';
 import type { Hold } from './hold.js';
-import { StandIns } from './stand-ins.js';
+import { doubtful, StandIns } from './stand-ins.js';
 
 /** Decides what an `unlock()` with no owner ends. There is one for each lock object, which it also stands for. */
 export class UnlockGuard {
@@ -30,13 +29,7 @@ export class UnlockGuard {
         'a helper that awaits before it locks took it through another object',
       );
     if (held.length > 1) return this.#chooseAmong(lockName, own);
-    const hold = held[0]?.hold;
-    // Refusing again would block the name for good. So the hold goes, and its holder is told before a rival can enter.
-    if (hold && own.mayBeLate)
-      this.#announcers
-        ?.get(hold)
-        ?.abort(lost(lockName, "an unlock() ended it that may have been an earlier holder's"));
-    return hold?.toEnd();
+    return this.#end(held[0]?.hold, own);
   }
 
   presented(hold: Hold, announcer: Announcer): void {
@@ -48,7 +41,7 @@ export class UnlockGuard {
     // A hold that has just been granted may not have reached its user yet.
     await this.ownership.settle();
     const inUse = own.held.flatMap(({ isHeld, hold }) => (isHeld && hold ? [hold] : []));
-    if (inUse.length < 2) return inUse[0]?.toEnd();
+    if (inUse.length < 2) return this.#end(inUse[0], own);
     const held = inUse.map((hold) => hold.current).filter((hold) => !hold.isReplaced && hold.isHeld());
     if (held.length === 0) return undefined;
     // A re-entry may outlast its user's unlock, and then its permit cannot serve another user too.
@@ -56,7 +49,13 @@ export class UnlockGuard {
     const alike = held.every((hold) => hold.isPlain && isFree(hold) && hold.permits === held[0]?.permits);
     if (!alike) throw this.#refuse(lockName, own, 'it has several holds that differ');
     this.#standIns ??= new StandIns((hold) => this.#announcers?.get(hold));
-    return this.#standIns.replace(held[0] as Hold, held);
+    return this.#standIns.replace(held[0] as Hold, held, own.mayBeLate ? doubtful(lockName) : undefined);
+  }
+
+  /** A late caller may never come, so refusing for it would block the name for good. The holder is told instead. */
+  #end(hold: Hold | undefined, { mayBeLate }: Attribution<Hold>): Hold | undefined {
+    if (hold && mayBeLate) this.#announcers?.get(hold)?.abort(doubtful(hold.target.name));
+    return hold?.toEnd();
   }
 
   /** If the caller was the holder, it has no other way to release. So the holds are left to run out. */

@@ -72,6 +72,8 @@ export class Stack {
    * of a `Promise.all` or, given `marked`, one that would have the context that was set there.
    */
   isAnotherRun(earlier: Stack, marked?: Stack): boolean {
+    // Spares the usual unlock the decoding of a second stack.
+    if (!marked && this.#flow().every(({ branch }) => branch.length === 0)) return false;
     const all = earlier.#decoded().#awaiting;
     const reached = marked ? marked.#decoded().#running.slice(0, marked.#sharingContext) : NO_FRAMES;
     const pairs = this.#flow()

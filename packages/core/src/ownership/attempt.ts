@@ -34,6 +34,7 @@ export class Attempt<H extends Held> {
   #inherited: readonly number[] = NONE;
   #owner: Owner<H> | undefined = undefined;
   #isFollowed = false;
+  #isRetry = false;
   #wasInDoubt = false;
   #isWrittenOff = false;
   /** An earlier attempt on this lock that may be the same flow's. */
@@ -102,6 +103,11 @@ export class Attempt<H extends Held> {
     return this.#outer;
   }
 
+  /** It repeats a failed attempt of the same flow through the same object. */
+  get isRetry(): boolean {
+    return this.#isRetry;
+  }
+
   get wasRetried(): boolean {
     return this.#latest !== this;
   }
@@ -153,6 +159,7 @@ export class Attempt<H extends Held> {
     this.#settled = new Stack();
     this.#retried = undefined;
     if (!retried?.isOpen || !this.#settled.sharesAwaiter(retried.#settled as Stack)) return;
+    this.#isRetry = retried.lock.object === this.lock.object;
     this.#loopBegun = retried.#loopBegun;
     this.#inherited = retried.#inherited;
     this.#earlier ??= retried.#earlier;

@@ -22,7 +22,7 @@ export interface Attribution<H extends Held> {
   readonly ended?: Attempt<H>;
   /** `held` were taken through other lock objects, and nothing proves that the caller made any attempt at all. */
   readonly unproven?: boolean;
-  /** The caller may also be a holder that has worked on since its `unlock()` seemed to be refused. */
+  /** The caller may also be one that failed or lost its hold too long ago to refuse this call for it. */
   readonly mayBeLate?: boolean;
   /** The `asOwner` for which the caller took a hold that has ended. */
   readonly owner?: Owner<H>;
@@ -44,6 +44,8 @@ interface Open<H extends Held> {
 export class OpenAttempts<H extends Held> {
   readonly #byKey = new Map<string, Open<H>>();
   readonly #lost = new Set<Attempt<H>>();
+  /** For each lock object, how many attempts ended with no unlock and no retry. It outlasts the attempts themselves. */
+  readonly #endedCounts = new WeakMap<object, number>();
 
   constructor(private readonly clock: Clock) {}
 
@@ -58,6 +60,7 @@ export class OpenAttempts<H extends Held> {
     const open = this.#byKey.get(keyOf(attempt.lock)) as Open<H>;
     (open.active.get(attempt) as Times).settledAt = this.clock.now();
     const { hold } = attempt;
+    if (attempt.isRetry) this.#countEnded(attempt, -1);
     if (!hold) return this.#end(open, attempt, true);
     hold.onFinish(() => this.#end(open, attempt, !hold.unlocked && !attempt.owner));
   }
@@ -79,12 +82,10 @@ export class OpenAttempts<H extends Held> {
   }
 
   /** `newest` is the newest attempt on the lock that the caller's context has. */
-  attribute(lock: LockIdentity, newest: Attempt<H> | undefined, isQuery: boolean): Attribution<H> {
+  attribute(lock: LockIdentity, newest: Attempt<H> | undefined): Attribution<H> {
     const isPlain =
       newest?.isHeld && !newest.isFollowed && !newest.earlier && newest.lock.object === lock.object;
-    // A query is the guard of code that may never have locked, so it always looks at the stack.
-    if (isPlain && !isQuery) return { by: 'context', held: [newest] };
-
+    // Even then the caller may be a run that never locked, and has only inherited the attempt.
     const here = new Stack();
     if (isPlain && !newest.isOfAnotherRun(here, true)) return { by: 'context', held: [newest] };
     const first = newest?.outcomeFor(here);
@@ -127,7 +128,7 @@ export class OpenAttempts<H extends Held> {
     if (rivals.length > 0) {
       const tied = hidden.distance === own.distance ? own.attempts : [];
       const unproven = rivals.some((each) => each.isHeld && each.lock.object !== lock.object);
-      return { by: 'stack', ...this.#weigh(open, rivals, tied), unproven };
+      return { by: 'stack', ...this.#weigh(open, rivals, tied), unproven, mayBeLate: this.#anyEnded(lock) };
     }
     return this.#guess(lock, open, here, first, visible);
   }
@@ -145,7 +146,8 @@ export class OpenAttempts<H extends Held> {
       return { by: 'context', held: [] };
     const isThroughObject = (each: Attempt<H>): boolean => each.lock.object === lock.object;
     const [seen] = visible.filter((each) => !each.isHeld || isThroughObject(each) || !each.wasAwaited);
-    if (seen?.isHeld) return { by: 'context', held: [seen] };
+    if (seen?.isHeld)
+      return { by: 'context', held: [seen], mayBeLate: seen.isFollowed && this.#anyEnded(lock) };
     // If a later attempt followed its failure, that may be a loop which retries from a timer.
     if (seen && (seen.hold || !seen.isFollowed))
       return { by: 'context', held: stillHeld([seen.outer]), ended: seen };
@@ -157,7 +159,8 @@ export class OpenAttempts<H extends Held> {
         !each.owner &&
         !each.isOfAnotherRun(here, visible.includes(each)),
     );
-    return { by: 'object', ...this.#weigh(open, candidates, []) };
+    const mayBeLate = [...(open?.ended.keys() ?? [])].some((each) => each.isWrittenOff && each.isOpen);
+    return { by: 'object', ...this.#weigh(open, candidates, []), mayBeLate };
   }
 
   /** A failure puts only the holds of its own time in doubt: most callers that fail never call `unlock()`. */
@@ -165,7 +168,7 @@ export class OpenAttempts<H extends Held> {
     open: Open<H> | undefined,
     candidates: Attempt<H>[],
     own: Attempt<H>[],
-  ): Pick<Attribution<H>, 'held' | 'ended' | 'mayBeLate'> {
+  ): Pick<Attribution<H>, 'held' | 'ended'> {
     let since = Infinity;
     for (const each of candidates) {
       const times = each.isHeld ? open?.active.get(each) : undefined;
@@ -175,12 +178,20 @@ export class OpenAttempts<H extends Held> {
     const counts = (each: Attempt<H>): boolean =>
       !each.isHeld &&
       (since === Infinity || each.hold !== undefined || (open?.ended.get(each) ?? 0) >= since);
-    const mayBeLate = [...(open?.ended.keys() ?? [])].some((each) => each.isWrittenOff && each.isOpen);
-    return { held, mayBeLate, ended: candidates.find(counts) ?? own.find((each) => !each.isHeld) };
+    return { held, ended: candidates.find(counts) ?? own.find((each) => !each.isHeld) };
+  }
+
+  #anyEnded({ object }: LockIdentity): boolean {
+    return (this.#endedCounts.get(object) ?? 0) > 0;
+  }
+
+  #countEnded({ lock: { object } }: Attempt<H>, change: number): void {
+    this.#endedCounts.set(object, (this.#endedCounts.get(object) ?? 0) + change);
   }
 
   #end(open: Open<H>, attempt: Attempt<H>, mayUnlock: boolean): void {
     open.active.delete(attempt);
+    if (mayUnlock) this.#countEnded(attempt, 1);
     if (mayUnlock) open.ended.set(attempt, this.clock.now());
     if (mayUnlock && attempt.hold) this.#lost.add(attempt);
     const [oldest] =

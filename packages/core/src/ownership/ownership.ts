@@ -126,10 +126,10 @@ export class Ownership<H extends Held> {
   }
 
   /** What the running code may have attempted on this lock. */
-  attribute(targets: readonly Target[], object: object, isQuery: boolean): Attribution<H> {
+  attribute(targets: readonly Target[], object: object): Attribution<H> {
     const lock = { client: this, targets, object };
     const newest = this.#context()?.attempt?.search(lock);
-    const attribution = this.#attempts.attribute(lock, newest, isQuery);
+    const attribution = this.#attempts.attribute(lock, newest);
     const isOwners = newest?.owner && !newest.isHeld && attribution.by !== 'stack';
     return isOwners && newest.distance(new Stack()) < Infinity
       ? { ...attribution, owner: newest.owner }

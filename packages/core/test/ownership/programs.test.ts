@@ -11,9 +11,9 @@ import fc from 'fast-check';
 import fastq from 'fastq';
 import PQueue from 'p-queue';
 import type { Lock, LockClient, RedisAdapter } from 'redlatch';
-import { DRIVERS, Scope, sharedServers, sleep, times, waitFor } from '../support/index.js';
+import { DRIVERS, Scope, sharedServers, simulated, sleep, times, waitFor } from '../support/index.js';
 import { createClient } from '../support/open.cjs';
-import { programs, sourceOf, type Program, type Target } from './programs.js';
+import { crowds, programs, sourceOf, type Program, type Target } from './programs.js';
 import { Place, Referee } from './referee.js';
 
 const seed = Number(process.env.REDLATCH_PROGRAM_SEED ?? 1);
@@ -87,11 +87,11 @@ async function faultsOf(program: Program, referee: Referee, newClient: () => Loc
     }),
   );
 
-  for (const { handler, times, afterMs, process } of program.requests) {
+  for (const { handler, times, afterMs, process, workMs } of program.requests) {
     const handle = processes[process][handler % program.handlers.length];
-    const places = Array.from({ length: times }, () => new Place(referee).apart());
+    const places = Array.from({ length: times }, () => new Place(referee, undefined, true, workMs).apart());
     const serve = (at: Place) => void handle(at).then(() => at.end(), refused);
-    setTimeout(() => places.forEach(serve), afterMs);
+    void sleep(afterMs).then(() => places.forEach(serve));
   }
 
   try {
@@ -119,40 +119,59 @@ const cases = Object.entries(KINDS).flatMap(([kind, spec]) =>
   DRIVERS.map((driver) => ({ kind, driver, ...spec })),
 );
 
+async function check(
+  scope: Scope,
+  targets: Target[],
+  source: fc.Arbitrary<Program>,
+  runs: fc.Parameters<unknown>,
+) {
+  const connections = await times(scope.servers.length, (index) => scope.connect(scope.servers[index].url));
+  const adapters: RedisAdapter[] = connections.map(({ adapter }) => adapter);
+  const newClient = () => createClient(adapters, { prefix: scope.prefix, watchdogMs: WATCHDOG_MS });
+  const print = (program: Program) =>
+    `\n${sourceOf(program, targets)}\n// ${JSON.stringify(program.requests)}\n`;
+  let serial = 0;
+  await fc.assert(
+    fc.asyncProperty(
+      source.map((program) => ({ program, [fc.toStringMethod]: () => print(program) })),
+      async ({ program }) => {
+        for (const { calls } of connections) calls.length = 0;
+        const run = `${scope.name} ${serial++}`;
+        expect(await faultsOf(program, new Referee(targets, seen), newClient, run)).toEqual([]);
+      },
+    ),
+    { ...runs, endOnFailure: !shrinks, includeErrorInReport: true },
+  );
+}
+
 describe('random programs', () => {
   cases.forEach(({ kind, driver, targets, servers = 1 }, index) => {
-    const check = async (scope: Scope) => {
-      const connections = await times(servers, (index) => scope.connect(scope.servers[index].url));
-      const adapters: RedisAdapter[] = connections.map(({ adapter }) => adapter);
-      const newClient = () => createClient(adapters, { prefix: scope.prefix, watchdogMs: WATCHDOG_MS });
-      const print = (program: Program) =>
-        `\n${sourceOf(program, targets)}\n// ${JSON.stringify(program.requests)}\n`;
-      let serial = 0;
-      await fc.assert(
-        fc.asyncProperty(
-          programs.map((program) => ({ program, [fc.toStringMethod]: () => print(program) })),
-          async ({ program }) => {
-            for (const { calls } of connections) calls.length = 0;
-            const run = `${scope.name} ${serial++}`;
-            expect(await faultsOf(program, new Referee(targets, seen), newClient, run)).toEqual([]);
-          },
-        ),
-        { seed: seed * 100 + index, numRuns, ...limits, endOnFailure: !shrinks, includeErrorInReport: true },
-      );
-    };
     test.concurrent(
       `find neither two holders nor a stuck name [${kind}, ${driver}]`,
       async () => {
         const scope = new Scope(driver, await sharedServers(servers));
-        await scope.run(() => check(scope));
+        await scope.run(() =>
+          check(scope, targets, programs, { seed: seed * 100 + index, numRuns, ...limits }),
+        );
       },
       limits.interruptAfterTimeLimit + 30_000,
     );
   });
 });
 
-test('the programs reached re-entry, timeouts, lost holds and refused unlocks', () => {
+describe('random crowds', () => {
+  Object.entries(KINDS).forEach(([kind, { targets, servers }], index) => {
+    simulated(
+      `find neither two holders nor a stuck name [${kind}]`,
+      (scope) =>
+        check(scope, targets, crowds(WATCHDOG_MS), { seed: seed * 100 + index, numRuns: 2 * numRuns }),
+      { servers },
+    );
+  });
+});
+
+test('the programs reached re-entry, timeouts, lost holds, and refused and doubtful unlocks', () => {
   expect([...seen]).toEqual(
-    expect.arrayContaining(['re-entry', 'LOCK_TIMEOUT', 'LOCK_LOST', 'LOCK_NOT_HELD']),
+    expect.arrayContaining(['re-entry', 'told', 'LOCK_TIMEOUT', 'LOCK_LOST', 'LOCK_NOT_HELD']),
   );
 });

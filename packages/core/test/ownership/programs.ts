@@ -34,6 +34,7 @@ const UNLOCKS = ['plain', 'always', 'guarded', 'hold'] as const;
 
 type Step =
   | { do: 'sleep'; ms: number }
+  | { do: 'work' }
   | { do: 'call'; skip: number }
   | ({ do: 'withLock' } & Attempt)
   | ({
@@ -41,6 +42,8 @@ type Step =
       method: 'lock' | 'tryLock';
       route: (typeof ROUTES)[number];
       unlock: (typeof UNLOCKS)[number];
+      /** How long a caller that got no hold takes to reach its `finally`. */
+      lingerMs?: number;
     } & Attempt)
   | { do: 'start'; by: (typeof STARTS)[number]; body: Step[] }
   | { do: 'enqueue'; queue: (typeof QUEUES)[number]; body: Step[] }
@@ -53,7 +56,7 @@ export interface Program {
   /** A handler calls only later ones. */
   handlers: Step[][];
   /** Each calls a handler `times` times in one tick, in one of two processes. */
-  requests: { handler: number; times: number; afterMs: number; process: number }[];
+  requests: { handler: number; times: number; afterMs: number; process: number; workMs?: number }[];
 }
 
 const pause = fc.constantFrom(0, 2, 8, 30);
@@ -112,6 +115,37 @@ export const programs: fc.Arbitrary<Program> = fc.record({
     { minLength: 1, maxLength: 3 },
   ),
 });
+
+function mostly<const T>(usual: T, ...others: T[]): fc.Arbitrary<T> {
+  return fc.oneof({ weight: 2, arbitrary: fc.constant(usual) }, fc.constantFrom(...others));
+}
+
+/** Many runs of one function, over several leases. Some work for longer than a lease that is no longer renewed. */
+export function crowds(watchdogMs: number): fc.Arbitrary<Program> {
+  const { arbitrary: lock } = step(1, 'lock', {
+    target: fc.constantFrom(0, 1),
+    object: mostly('shared', 'own', 'fresh'),
+    wait: mostly(0, 10, 50, 'patient'),
+    expires: mostly(false, true),
+    body: fc.constant([{ do: 'work' }]),
+    method: fc.constantFrom('tryLock', 'lock'),
+    route: mostly('slowService', ...ROUTES),
+    unlock: mostly('always', ...UNLOCKS),
+    lingerMs: fc.constantFrom(0, 8, 1.5 * watchdogMs, 2.5 * watchdogMs),
+  });
+  const moments = [0, 0, 0.02, 0.5, 1.2, 1.2, 1.5, 2.2, 3].map((leases) => leases * watchdogMs);
+  const request = fc.record({
+    handler: fc.constant(0),
+    times: mostly(1, 2, 3),
+    afterMs: fc.constantFrom(...moments),
+    process: fc.nat(1),
+    workMs: fc.constantFrom(...moments),
+  });
+  return fc.record({
+    handlers: lock.map((step) => [[step]]),
+    requests: fc.array(request, { minLength: 3, maxLength: 8 }),
+  });
+}
 
 /** The wrappers of an application. `get` gives a lock object. */
 const HELPERS: Record<string, string> = {
@@ -199,11 +233,15 @@ export function sourceOf({ handlers }: Program, targets: Target[]): string {
     ];
     const ending = lines('} finally {', step.unlock !== 'hold' && `${at}.unlocking();`, unlock, '}');
     const attempt = `const ${hold} = await ${take};`;
+    const linger = `await sleep(${step.lingerMs});`;
+    const failure = step.lingerMs
+      ? lines('} else {', linger, '}', '} catch (error) {', 'refused(error);', linger)
+      : '}';
     return lines(
       step.object === 'own' && `const ${lock} = ${source};`,
       caught(
         step.unlock === 'always' || step.unlock === 'guarded'
-          ? lines('try {', attempt, `if (${hold}) {`, section, '}', ending)
+          ? lines('try {', attempt, `if (${hold}) {`, section, failure, ending)
           : lines(attempt, `if (${hold}) try {`, section, ending),
       ),
     );
@@ -216,6 +254,8 @@ export function sourceOf({ handlers }: Program, targets: Target[]): string {
     switch (step.do) {
       case 'sleep':
         return `await sleep(${step.ms});`;
+      case 'work':
+        return `await sleep(${at}.workMs);`;
       case 'call': {
         const callee = current + 1 + step.skip;
         return callee < handlers.length ? `await handler${callee}(${at});` : 'await null;';
@@ -226,7 +266,10 @@ export function sourceOf({ handlers }: Program, targets: Target[]): string {
         return lines(from(`attempt(${step.target})`), caught(call));
       }
       case 'lock':
-        return lines(from(`attempt(${step.target}, 'bare')`), bare(step, inner, id));
+        return lines(
+          from(`attempt(${step.target}, '${step.route === 'slowService' ? 'hidden' : 'bare'}')`),
+          bare(step, inner, id),
+        );
       case 'start':
         return lines(
           from(step.by in ENQUEUE ? "apart('queued')" : 'apart()'),

@@ -9,7 +9,17 @@ import pRetry from 'p-retry';
 import { LockTimeoutError } from 'redlatch';
 import { defer, firstValueFrom } from 'rxjs';
 import { contract } from '../contract/kinds.js';
-import { failureOf, gate, scenario, section, sleep, times, waitFor } from '../support/index.js';
+import {
+  failureOf,
+  gate,
+  scenario,
+  section,
+  simulated,
+  sleep,
+  times,
+  waitFor,
+  type Scope,
+} from '../support/index.js';
 
 type Inner = () => Promise<number>;
 type Form = (inner: Inner) => Promise<unknown>;
@@ -75,15 +85,17 @@ const HIDDEN: Record<string, Form> = {
 };
 
 for (const [what, form] of Object.entries(AWAITED)) {
-  scenario(`a call behind ${what} re-enters`, async (scope) => {
+  const reenters = (waitMs: number) => async (scope: Scope) => {
     const locks = await scope.client();
-    const inner = () => locks.getLock(scope.name).withLock((hold) => hold.fencingToken, { waitMs: 20_000 });
+    const inner = () => locks.getLock(scope.name).withLock((hold) => hold.fencingToken, { waitMs });
     let token = 0;
     const seen = await locks
       .getLock(scope.name)
       .withLock((hold) => ((token = hold.fencingToken), form(inner)));
     expect(seen).toBe(token);
-  });
+  };
+  scenario(`a call behind ${what} re-enters`, reenters(20_000));
+  simulated(`a call behind ${what} re-enters`, reenters(5000));
 }
 
 for (const [what, form] of Object.entries(HIDDEN)) {

@@ -5,6 +5,7 @@ import { contract, simulatedContract, type Trial } from '../contract/kinds.js';
 import {
   aborted,
   gate,
+  isVirtual,
   nextTurn,
   scenario,
   settlesWithin,
@@ -13,9 +14,11 @@ import {
   times,
 } from '../support/index.js';
 
-const WATCHDOG_MS = 6000;
 const exclusive = { needs: ['exclusive' as const] };
 const real = ['lock'];
+/** On real time they must outlast a stall. */
+const watchdogMs = () => (isVirtual() ? 1500 : 6000);
+const shortWaitMs = () => (isVirtual() ? 30 : 2500);
 
 /** Starts a flow of its own, as a server does for a request. */
 function request<T>(handler: () => Promise<T>): Promise<T> {
@@ -38,7 +41,7 @@ async function holder(lock: Lock, take: () => Promise<Hold | null> = () => lock.
 }
 
 async function expectRenewed(trial: Trial, hold: Hold): Promise<void> {
-  expect(await settlesWithin(aborted(hold.signal), WATCHDOG_MS * 1.3)).toBe(false);
+  expect(await settlesWithin(aborted(hold.signal), watchdogMs() * 1.3)).toBe(false);
   expect(hold.remainingMs).toBeGreaterThan(0);
   expect(await trial.isFree()).toBe(false);
 }
@@ -77,7 +80,9 @@ simulatedContract(
   async (trial) => {
     const lock = await trial.lock();
     const first = await holder(lock);
-    await expect(request(() => lock.lock({ waitMs: 2500 }))).rejects.toMatchObject({ code: 'LOCK_TIMEOUT' });
+    await expect(request(() => lock.lock({ waitMs: shortWaitMs() }))).rejects.toMatchObject({
+      code: 'LOCK_TIMEOUT',
+    });
     expect(await first.finish()).toBe('unlocked');
     await expectCycle(trial, lock);
   },
@@ -87,9 +92,9 @@ simulatedContract(
 simulatedContract(
   'unlock() after a failed attempt throws, and the holder keeps its lock and renewal',
   async (trial) => {
-    const lock = await trial.lock({ watchdogMs: WATCHDOG_MS });
+    const lock = await trial.lock({ watchdogMs: watchdogMs() });
     const first = await holder(lock);
-    for (const attempt of [() => lock.tryLock(), () => lock.lock({ waitMs: 2500 })]) {
+    for (const attempt of [() => lock.tryLock(), () => lock.lock({ waitMs: shortWaitMs() })]) {
       const careless = request(async () => {
         try {
           await attempt();
@@ -127,7 +132,7 @@ contract('a service that gets a new lock object for its guarded unlock releases'
 simulatedContract(
   'a caller whose lease ended gets LockLostError, and the next holder keeps the lock',
   async (trial) => {
-    const lock = await trial.lock({ watchdogMs: WATCHDOG_MS });
+    const lock = await trial.lock({ watchdogMs: watchdogMs() });
     const late = await holder(lock, () => lock.lock({ leaseMs: 500 }));
     await aborted(late.hold.signal);
     expect(await request(() => lock.isHeldByCurrentOwner())).toBe(false);
@@ -143,7 +148,7 @@ simulatedContract(
 simulatedContract(
   'a caller whose attempt failed is told that it holds nothing, and asking harms nobody',
   async (trial) => {
-    const lock = await trial.lock({ watchdogMs: WATCHDOG_MS });
+    const lock = await trial.lock({ watchdogMs: watchdogMs() });
     const first = await holder(lock);
     await request(async () => {
       expect(await lock.tryLock()).toBeNull();
@@ -168,7 +173,7 @@ contract('an attempt inside a wrapper that awaits first is unlocked through its 
 simulatedContract(
   'behind such a wrapper, a collision fails one unlock(), the hold runs out, and the next cycle works',
   async (trial) => {
-    const lock = await trial.lock({ watchdogMs: WATCHDOG_MS });
+    const lock = await trial.lock({ watchdogMs: watchdogMs() });
     const take = async () => (await sleep(1), await lock.tryLock());
     const [first, second] = [await holder(lock, take), await holder(lock, take)];
     expect(second.hold).toBeNull();
@@ -184,7 +189,7 @@ simulatedContract(
 simulatedContract(
   'a holder that awaits a failed attempt of its own gets AmbiguousOwnerError, and the hold runs out',
   async (trial) => {
-    const lock = await trial.lock({ watchdogMs: WATCHDOG_MS });
+    const lock = await trial.lock({ watchdogMs: watchdogMs() });
     await request(async () => {
       await lock.lock();
       expect(await lock.tryLock()).toBeNull();
@@ -199,20 +204,76 @@ simulatedContract(
 simulated(
   'an unlock() that may be that of a holder who outlasted its refusal tells the present holder',
   async (scope) => {
-    const locks = await scope.client({ watchdogMs: WATCHDOG_MS });
+    const locks = await scope.client({ watchdogMs: watchdogMs() });
     const lock = locks.getLock(scope.name);
     const take = async () => (await sleep(1), await lock.tryLock());
     const [first, failed] = [await holder(lock, take), await holder(lock, take)];
     await sleep(20);
     expect(await failed.finish()).toBeInstanceOf(AmbiguousOwnerError);
     await aborted(first.hold.signal);
-    await sleep(WATCHDOG_MS);
+    await sleep(watchdogMs());
 
     const next = await holder(lock, take);
     const { signal } = next.hold;
     const rival = (await scope.client()).getLock(scope.name).withLock(() => signal.reason);
     await first.finish();
     expect(await rival).toBeInstanceOf(LockLostError);
+  },
+);
+
+simulatedContract(
+  'an unlock() that may be that of a run which failed long ago tells the present holder',
+  async (trial) => {
+    const lock = await trial.lock();
+    const take = async () => (await sleep(1), await lock.tryLock());
+    const elsewhere = await (await trial.rival()).lock();
+    const failed = await holder(lock, take);
+    await elsewhere.unlock();
+    await sleep(600_000);
+
+    const { signal } = (await holder(lock, take)).hold;
+    const rival = (await trial.rival()).withLock(() => signal.reason);
+    await failed.finish();
+    expect(await rival).toBeInstanceOf(LockLostError);
+  },
+);
+
+simulated('such an unlock() leaves no more permit holders untold than there are permits', async (scope) => {
+  const semaphoreOf = async () => (await scope.client()).getSemaphore(scope.name, { permits: 2 });
+  const [semaphore, rival] = await times(2, semaphoreOf);
+  const take = async () => (await sleep(1), await semaphore.tryLock());
+  const all = await rival.lock({ permits: 2 });
+  const failed = await holder(semaphore, take);
+  await all.unlock();
+  await sleep(1000);
+
+  const holders = await times(2, () => holder(semaphore, take));
+  await failed.finish();
+  await rival.lock();
+  expect(holders.map(({ hold }) => hold.signal.aborted)).toEqual([true, false]);
+});
+
+simulated(
+  'failures that were retried, or that the unlocking code never awaited, abort no signal',
+  async (scope) => {
+    const lock = (await scope.client()).getLock(scope.name);
+    const rival = (await scope.client()).getLock(scope.name);
+    await rival.lock({ leaseMs: 500 });
+    const retrying = await holder(lock, async () => {
+      for (;;) {
+        const hold = (await sleep(100), await lock.tryLock());
+        if (hold) return hold;
+      }
+    });
+    expect([await retrying.finish(), retrying.hold.signal.aborted]).toEqual(['unlocked', false]);
+
+    await (await scope.client()).getLock(scope.name).lock({ leaseMs: 500 });
+    const campaign = async () => await lock.tryLock();
+    expect(await request(campaign)).toBeNull();
+    await sleep(1000);
+    const { signal } = (await request(campaign))!;
+    await request(async () => await lock.unlock());
+    expect([await lock.isLocked(), signal.aborted]).toEqual([false, false]);
   },
 );
 
@@ -253,6 +314,7 @@ for (const [how, guarded, start] of [
     (handle) => Promise.all([true, false].map((valid) => request(() => handle(valid)))),
   ],
   ['under Promise.all', true, (handle) => Promise.all([true, false].map(handle))],
+  ['under Promise.all', false, (handle) => Promise.all([true, false].map(handle))],
 ] as const) {
   simulatedContract(
     `a run that fails before it locks leaves another run's hold alone: ${how}, ${guarded ? '' : 'un'}guarded`,

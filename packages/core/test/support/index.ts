@@ -25,4 +25,4 @@ export * from './child.js';
 export { getters } from './open.cjs';
 export * from './scope.js';
 export * from './simulation/simulated.js';
-export { nextTurn, now, settlesWithin, sleep, timeoutSignal, waitFor, wallNow } from './time.js';
+export { isVirtual, nextTurn, now, settlesWithin, sleep, timeoutSignal, waitFor, wallNow } from './time.js';

@@ -11,6 +11,10 @@ export async function onVirtualTime(virtual: World, main: () => Promise<unknown>
   await virtual.run(main).finally(() => (world = undefined));
 }
 
+export function isVirtual(): boolean {
+  return world !== undefined;
+}
+
 /** In place of `performance.now()`. */
 export function now(): number {
   return world ? world.now : performance.now();
