@@ -20,10 +20,11 @@ module.exports = {
   moduleNameMapper: {
     '^redlatch$': '<rootDir>/packages/core/src',
     '^@redlatch/([^/]+)$': '<rootDir>/packages/$1/src',
-    '/single-entry-cache$': '<rootDir>/scripts/jest/node-redis-class-cache.js',
     '^(\\.{1,2}/.*)\\.js$': '$1',
   },
   modulePathIgnorePatterns: ['<rootDir>/.*/\\.cache/'],
+  testEnvironment: '<rootDir>/scripts/jest/environment.js',
+  runtime: '<rootDir>/scripts/jest/runtime.js',
   globalSetup: '<rootDir>/scripts/build-release.mjs',
   reporters: [
     'default',
@@ -33,6 +34,6 @@ module.exports = {
   // It only ends tests that hang.
   testTimeout: 120_000,
   // The suites mostly wait, for leases and elections, so even two cores run several at once.
-  maxWorkers: Math.max(3, Math.floor(availableParallelism() / 2)),
+  maxWorkers: Math.max(4, Math.floor(availableParallelism() / 2)),
   maxConcurrency: 20,
 };

@@ -17,6 +17,14 @@ const LONG = [
   'chaos/test/regressions',
   'model/locks',
   'examples/',
+  'ownership/programs',
+  'simulator/test/',
+  'cli/test/',
+  'contract/',
+  'races/overload',
+  'redlock/',
+  'plain-node/',
+  'kinds/',
 ];
 
 function rankOf({ path, context }) {
