@@ -1,7 +1,10 @@
 import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { DRIVERS, Scope, sharedServers } from '../support/index.js';
+import { DRIVERS, Scope, sharedServers, simulated, sleep, times } from '../support/index.js';
+
+// A case is up to 25,000 round trips in a row, and on a busy machine each waits for a core.
+jest.setTimeout(300_000);
 
 /** Only two at a time, since each keeps a core busy. */
 function onEachAdapter(title: string, body: (scope: Scope) => Promise<void>): void {
@@ -21,7 +24,7 @@ async function measure(scope: Scope, name: string): Promise<Record<string, numbe
   const { stdout } = await promisify(execFile)(
     process.execPath,
     ['--expose-gc', '--max-old-space-size=512', ...fixture],
-    { timeout: 110_000 },
+    { timeout: 290_000 },
   );
   return JSON.parse(stdout);
 }
@@ -35,6 +38,24 @@ onEachAdapter('a callback that ends with `void again()` queues each run, on a fl
 onEachAdapter('a producer reports 5,000 handed-over locks as released, and keeps none', async (scope) => {
   expect(await measure(scope, 'handOver')).toEqual({ released: 5000, lost: 0, kept: 0 });
 });
+
+simulated(
+  'a producer hears of 5,000 unlocks before their 15 s leases end, even of late ones',
+  async (scope) => {
+    const [producer, worker] = [await scope.client(), await scope.client()];
+    const events = { released: 0, lost: 0 };
+    producer.on('released', () => events.released++).on('lost', () => events.lost++);
+    const lockOf = (locks: typeof producer, job: number) =>
+      locks.getLock(`job ${job}`, { owner: `job ${job}` });
+    await times(5000, (job) => lockOf(producer, job).lock({ leaseMs: 15_000 }));
+    await times(4900, (job) => lockOf(worker, job).unlock());
+    await sleep(14_000);
+    expect(events).toEqual({ released: 4900, lost: 0 });
+    await times(100, (job) => lockOf(worker, 4900 + job).unlock());
+    await sleep(1000);
+    expect(events).toEqual({ released: 5000, lost: 0 });
+  },
+);
 
 for (const [name, what] of Object.entries({
   multi: 're-entering each name of a 10,000-name multi-lock',
