@@ -208,7 +208,8 @@ export class Driver {
 
   /** Polls `eventually` until it has no complaint. A throw is final. */
   private async until(eventually: () => Complaint | Promise<Complaint>, always?: () => void): Promise<void> {
-    for (const deadline = Date.now() + REST_TIMEOUT_MS; ; await sleep(2)) {
+    const deadline = Date.now() + REST_TIMEOUT_MS;
+    for (let pauseMs = 1; ; await sleep((pauseMs = Math.min(2 * pauseMs, 50)))) {
       always?.();
       const complaint = await eventually();
       if (!complaint) return;

@@ -45,7 +45,12 @@ afterAll(() => Promise.all(shared.map(async (server) => (await server).stop())))
 
 /** Servers that the tests of one file share. A test that harms a server starts its own. */
 export function sharedServers(count: number): Promise<RedisServer[]> {
-  return Promise.all(Array.from({ length: count }, (_, index) => (shared[index] ??= startRedis())));
+  return Promise.all(
+    Array.from(
+      { length: count },
+      (_, index) => (shared[index] ??= startRedis({ args: ['--appendonly', 'no'] })),
+    ),
+  );
 }
 
 /** One test's prefix, clients, proxies and processes. All of them end with the test. */

@@ -67,7 +67,7 @@ export function settlesWithin(promise: Promise<unknown>, ms: number): Promise<bo
 
 /** Polls until `condition` gives something truthy. A throw counts as "not yet", so keep `expect` out of it. */
 export async function waitFor(condition: () => unknown, options: WaitForOptions = {}): Promise<void> {
-  if (!world) return realWaitFor(condition, options);
+  if (!world) return realWaitFor(condition, { intervalMs: 100, ...options });
   const { timeoutMs = 20_000, message = String(condition) } = options;
   const virtual = world;
   let cause: unknown;

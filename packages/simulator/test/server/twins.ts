@@ -44,7 +44,7 @@ const byChannel = (messages: Message[]) => messages.toSorted(([a], [b]) => a.loc
 export async function startTwins(): Promise<Twins> {
   // Large hashes have no order of fields. Active expiry would remove keys at times that nobody sees.
   const redis = await startRedis({
-    args: ['--hash-max-listpack-value', '10000', '--enable-debug-command', 'local'],
+    args: ['--hash-max-listpack-value', '10000', '--enable-debug-command', 'local', '--appendonly', 'no'],
   });
   await redis.command('DEBUG', 'SET-ACTIVE-EXPIRE', '0');
   const info = String(await redis.command('INFO'));
@@ -85,7 +85,10 @@ export async function startTwins(): Promise<Twins> {
     const ended = new Promise<void>((resolve) => (onEnd = resolve));
     const call = ([name, ...args]: string[]) => connection.call(name!, ...args).catch((error) => error);
     const transaction = [['MULTI'], ['TIME'], words, ['EVAL', DUMP, '0'], ['TIME'], ['EXEC']];
-    const [, , queued, , , results] = await Promise.all([...transaction, ['PUBLISH', END, '']].map(call));
+    connection.stream.cork();
+    const replies = [...transaction, ['PUBLISH', END, '']].map(call);
+    connection.stream.uncork();
+    const [, , queued, , , results] = await Promise.all(replies);
     await ended;
     if (queued !== 'QUEUED') return { reply: queued };
     const [time, reply, dump, timeAfter] = results;

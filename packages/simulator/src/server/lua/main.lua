@@ -1,6 +1,9 @@
 -- Serves the requests of vm.ts.
 local commands, keyspace, script, wire = require('commands'), require('keyspace'), require('script'), require('wire')
 
+-- Nearly all that a script allocates is garbage, so collect less often.
+collectgarbage('incremental', 400)
+
 local keyspaces, requests = {}, {}
 
 function requests.open(words)
