@@ -32,6 +32,7 @@ for (const row of chosen.length > 0 ? chosen : Object.keys(ROWS)) {
     ...process.env,
     REDLATCH_REDIS_BINARY: binary,
     REDLATCH_MATRIX_ROW: row,
+    REDLATCH_EVERY_PAIR: '1',
     PATH: dirname(runtime) + delimiter + process.env.PATH,
   };
   const startedAt = Date.now();

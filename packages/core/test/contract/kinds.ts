@@ -1,7 +1,7 @@
 import type { Lock, LockClient, OwnerOptions } from 'redlatch';
 import {
-  DRIVERS,
   getters,
+  pairsOf,
   scenario,
   Scope,
   scopedTest,
@@ -165,11 +165,9 @@ function kindsWith({ needs = [], without = [], only = EVERY_KIND }: Traits): Kin
 
 /** Declares a case on real Redis and both adapters, for each kind with the traits in `needs` and none in `without`. */
 export function contract(title: string, body: Case, traits: Traits & { alone?: boolean } = {}): void {
-  for (const kind of kindsWith(traits)) {
-    for (const driver of DRIVERS) {
-      const newTrial = async () => new Trial(kind, driver, await sharedServers(kind.servers ?? 1));
-      scopedTest(`${title} [${kind.id}, ${driver}]`, newTrial, body, traits);
-    }
+  for (const [kind, driver] of pairsOf(kindsWith(traits))) {
+    const newTrial = async () => new Trial(kind, driver, await sharedServers(kind.servers ?? 1));
+    scopedTest(`${title} [${kind.id}, ${driver}]`, newTrial, body, traits);
   }
 }
 

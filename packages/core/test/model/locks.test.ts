@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { scenario, type Scope } from '../support/index.js';
+import { pairsOf, scenario, type Scope } from '../support/index.js';
 import { Clients } from './clients.js';
 import { Driver, type Step, type Subject } from './driver.js';
 import { checkSteps } from './property.js';
@@ -74,13 +74,14 @@ async function check(scope: Scope, subject: Subject, fault?: [string, string]): 
   return [...seen].sort();
 }
 
-for (const [kind, subject] of Object.entries(SUBJECTS)) {
-  scenario(`${kind} behaves as its model`, async (scope) => {
+for (const [[kind, subject], driver] of pairsOf(Object.entries(SUBJECTS))) {
+  const behaves = async (scope: Scope) => {
     const events = ['busy', 'cancellation', 'expiry', 'hand-over'];
     if (kind !== 'semaphore') events.push('re-entry');
     if (kind === 'read-write') events.push('downgrade', 'LockDeadlockError');
     expect(await check(scope, subject)).toEqual(events.sort());
-  });
+  };
+  scenario(`${kind} behaves as its model`, behaves, { drivers: [driver] });
 }
 
 const FAULTS: [title: string, subject: Subject, right: string, wrong: string][] = [

@@ -3,6 +3,7 @@ import { join, relative, sep } from 'node:path';
 import {
   DRIVERS,
   expectRising,
+  pairsOf,
   scenario,
   settlesWithin,
   times,
@@ -54,13 +55,13 @@ interface Trial {
 const isSimple = ({ kind }: Target): boolean => kind === 'simple';
 
 function forKinds(body: (trial: Trial) => Promise<unknown>, { except = '' } = {}): void {
-  for (const [id, { getter, rival = getter, options, servers }] of Object.entries(KINDS)) {
-    if (getter === except) continue;
+  const kinds = Object.entries(KINDS).filter(([, { getter }]) => getter !== except);
+  for (const [[id, { getter, rival = getter, options, servers }], driver] of pairsOf(kinds)) {
     const run = (scope: Scope) => {
       const target = { kind: getter, name: scope.name, options };
       return body({ scope, target, rival: { ...target, kind: rival } });
     };
-    scenario(id, run, { servers });
+    scenario(id, run, { servers, drivers: [driver] });
   }
 }
 

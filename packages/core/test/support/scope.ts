@@ -8,6 +8,19 @@ import { settlesWithin } from './time.js';
 export const DRIVERS = ['ioredis', 'node-redis'] as const;
 export type Driver = (typeof DRIVERS)[number];
 
+let cases = 0;
+
+/**
+ * Pairs the kinds of one case with the adapters. They take turns, which shift from case to case, so each kind and each
+ * adapter runs it. REDLATCH_EVERY_PAIR gives all pairs.
+ */
+export function pairsOf<K>(kinds: readonly K[]): [K, Driver][] {
+  if (process.env.REDLATCH_EVERY_PAIR || kinds.length < 2)
+    return kinds.flatMap((kind) => DRIVERS.map((driver): [K, Driver] => [kind, driver]));
+  cases++;
+  return kinds.map((kind, index) => [kind, DRIVERS[(cases + index) % DRIVERS.length]]);
+}
+
 export interface Connection {
   raw: { ping(): Promise<string> };
   adapter: RedisAdapter;
@@ -170,9 +183,9 @@ export function scopedTest<S extends Scope>(
 export function scenario(
   title: string,
   body: (scope: Scope) => Promise<unknown>,
-  { servers = 1 } = {},
+  { servers = 1, drivers = DRIVERS as readonly Driver[] } = {},
 ): void {
-  for (const driver of DRIVERS) {
+  for (const driver of drivers) {
     scopedTest(`${title} (${driver})`, async () => new Scope(driver, await sharedServers(servers)), body);
   }
 }
