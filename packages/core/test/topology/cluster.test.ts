@@ -129,7 +129,10 @@ describe('while slots move and scripts are flushed', () => {
       await handOver(party);
     });
   });
+});
 
+// Apart from the others, because the release needs new connections, and unlock() waits only 3 s for Redis.
+describe('while a slot is migrating', () => {
   onEach(
     'a slot held in mid-migration renews and releases, and grants by the time it has moved',
     async (cluster) => {
