@@ -34,6 +34,6 @@ module.exports = {
   // It only ends tests that hang.
   testTimeout: 120_000,
   // The suites mostly wait, for leases and elections, so even two cores run several at once.
-  maxWorkers: Math.max(4, Math.floor(availableParallelism() / 2)),
+  maxWorkers: Math.max(5, Math.floor(availableParallelism() / 2)),
   maxConcurrency: 20,
 };

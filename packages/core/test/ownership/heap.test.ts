@@ -1,15 +1,28 @@
 import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { DRIVERS, Scope, sharedServers, simulated, sleep, times } from '../support/index.js';
+import {
+  DRIVERS,
+  pairsOf,
+  Scope,
+  sharedServers,
+  simulated,
+  sleep,
+  times,
+  type Driver,
+} from '../support/index.js';
 
 // A case is up to 25,000 round trips in a row, and on a busy machine each waits for a core.
 jest.setTimeout(300_000);
 
 /** Only two at a time, since each keeps a core busy. */
-function onEachAdapter(title: string, body: (scope: Scope) => Promise<void>): void {
+function onEachAdapter(
+  title: string,
+  body: (scope: Scope) => Promise<void>,
+  drivers: readonly Driver[] = DRIVERS,
+): void {
   describe(title, () => {
-    test.concurrent.each(DRIVERS)('on %s', async (driver) => body(new Scope(driver, await sharedServers(1))));
+    test.concurrent.each(drivers)('on %s', async (driver) => body(new Scope(driver, await sharedServers(1))));
   });
 }
 
@@ -23,7 +36,7 @@ async function measure(scope: Scope, name: string): Promise<Record<string, numbe
   ];
   const { stdout } = await promisify(execFile)(
     process.execPath,
-    ['--expose-gc', '--max-old-space-size=512', ...fixture],
+    ['--expose-gc', '--single-threaded-gc', '--max-old-space-size=512', ...fixture],
     { timeout: 290_000 },
   );
   return JSON.parse(stdout);
@@ -57,15 +70,20 @@ simulated(
   },
 );
 
-for (const [name, what] of Object.entries({
+const NESTINGS = {
   multi: 're-entering each name of a 10,000-name multi-lock',
   nestOneName: 'nesting one name 10,000 deep',
   nestManyNames: 'nesting 10,000 names',
-})) {
-  onEachAdapter(`${what} takes linear memory`, async (scope) => {
-    const { quarter, full } = await measure(scope, name);
-    // Four times the size would take 16 times the memory if growth were quadratic.
-    expect(full / quarter).toBeLessThan(6);
-    expect(full / 10_000).toBeLessThan(15_000);
-  });
+};
+for (const [[name, what], driver] of pairsOf(Object.entries(NESTINGS))) {
+  onEachAdapter(
+    `${what} takes linear memory`,
+    async (scope) => {
+      const { quarter, full } = await measure(scope, name);
+      // Four times the size would take 16 times the memory if growth were quadratic.
+      expect(full / quarter).toBeLessThan(6);
+      expect(full / 10_000).toBeLessThan(15_000);
+    },
+    [driver],
+  );
 }
