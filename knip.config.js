@@ -16,7 +16,7 @@ module.exports = {
         'examples/*.mjs',
         'examples/flash-sale/src/{main,shop}.ts',
         'scripts/docs/ambient.d.ts',
-        'scripts/packaging/identity.cjs',
+        'scripts/packaging/{client-types.ts,identity.cjs}',
       ],
       project: ['{examples,scripts}/**/*.{ts,mjs,cjs}'],
       // The root repeats the packages' dependencies for git installs. The tools are run by path or by hand.

@@ -177,3 +177,8 @@ describe('a node-redis user who installs from tarballs', () => {
     assert.ok(!(await project.installed()).includes('ioredis'));
   });
 });
+
+test('the types accept every kind of client without a cast', async () => {
+  const flags = '--ignoreConfig --noEmit --strict --skipLibCheck --module node16 --types node'.split(' ');
+  await run(root, [tool('tsc'), ...flags, 'scripts/packaging/client-types.ts']);
+});

@@ -1,6 +1,7 @@
 import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { startRedis, waitFor } from '@redlatch/testing';
+import { GC_FLAGS } from '../../../packages/core/test/support/gc-flags.js';
 
 // A sale is some 20,000 round trips in a row, and on a busy machine each waits for a core.
 jest.setTimeout(300_000);
@@ -9,8 +10,11 @@ function startSale(redisUrl = '') {
   let child;
   const finished = new Promise<{ code: number; stdout: string; stderr: string }>((resolve) => {
     const env = { ...process.env, REDIS_URL: redisUrl };
-    child = execFile(process.execPath, [join(__dirname, '../dist/main.js')], { env }, (_, stdout, stderr) =>
-      resolve({ code: child.exitCode, stdout, stderr }),
+    child = execFile(
+      process.execPath,
+      [...GC_FLAGS, join(__dirname, '../dist/main.js')],
+      { env },
+      (_, stdout, stderr) => resolve({ code: child.exitCode, stdout, stderr }),
     );
   });
   return { child, finished };

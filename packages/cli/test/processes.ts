@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { waitFor } from '@redlatch/testing';
+import { GC_FLAGS } from '../../core/test/support/gc-flags.js';
 
 export const MAIN = join(__dirname, '../dist/main.js');
 export const PATIENT = { timeoutMs: 30_000 };
@@ -36,7 +37,8 @@ export function startProcess(command: string, args: string[], env: Env = {}) {
   return handle;
 }
 
-export const startNode = (args: string[], env?: Env) => startProcess(process.execPath, args, env);
+export const startNode = (args: string[], env?: Env) =>
+  startProcess(process.execPath, [...GC_FLAGS, ...args], env);
 export const redlatch = (args: string[], env?: Env) => startNode([MAIN, ...args], env);
 
 export async function stopProcesses() {

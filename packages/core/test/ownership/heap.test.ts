@@ -11,6 +11,7 @@ import {
   times,
   type Driver,
 } from '../support/index.js';
+import { GC_FLAGS } from '../support/gc-flags.js';
 
 // A case is up to 25,000 round trips in a row, and on a busy machine each waits for a core.
 jest.setTimeout(300_000);
@@ -36,7 +37,7 @@ async function measure(scope: Scope, name: string): Promise<Record<string, numbe
   ];
   const { stdout } = await promisify(execFile)(
     process.execPath,
-    ['--expose-gc', '--single-threaded-gc', '--max-old-space-size=512', ...fixture],
+    ['--expose-gc', ...GC_FLAGS, '--max-old-space-size=512', ...fixture],
     { timeout: 290_000 },
   );
   return JSON.parse(stdout);

@@ -1,6 +1,7 @@
 import { fork, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
+import { GC_FLAGS } from './gc-flags.js';
 import type { LockOptions } from 'redlatch';
 
 /** A lock, named by its key in `getters`. */
@@ -30,7 +31,7 @@ export class Child {
 
   /** Another `program` has methods of its own, which `call` reaches. */
   constructor(program = join(__dirname, 'child-main.cjs'), args: string[] = []) {
-    this.process = fork(program, args, { execArgv: [], silent: true });
+    this.process = fork(program, args, { execArgv: GC_FLAGS, silent: true });
     this.pid = this.process.pid!;
     this.exited = once(this.process, 'close').then(([code]) => code as number | null);
     for (const stream of [this.process.stdout!, this.process.stderr!]) {

@@ -2,26 +2,10 @@ import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { startRedis } from '@redlatch/testing';
+import { GC_FLAGS } from '../support/gc-flags.js';
 
-const node = (...args) => promisify(execFile)(process.execPath, args, { cwd: __dirname, timeout: 110_000 });
-
-test('the types accept every kind of client without a cast', async () => {
-  const flags = [
-    '--ignoreConfig',
-    '--noEmit',
-    '--strict',
-    '--skipLibCheck',
-    '--module',
-    'node16',
-    '--types',
-    'node',
-  ];
-  const fixture = join(__dirname, 'client-types.fixture.ts');
-  const { stdout } = await node(require.resolve('typescript/bin/tsc'), ...flags, fixture).catch((error) => ({
-    stdout: error.stdout || error.message,
-  }));
-  expect(stdout).toBe('');
-});
+const node = (...args) =>
+  promisify(execFile)(process.execPath, [...GC_FLAGS, ...args], { cwd: __dirname, timeout: 110_000 });
 
 describe.each(['ioredis5', 'ioredis', 'redis5', 'redis'])('%s', (library) => {
   test.each(['answers', 'is frozen', 'is dead'])(
