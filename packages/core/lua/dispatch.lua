@@ -50,7 +50,12 @@ while argv[argument] do
   while count < last do
     local ok, failure = pcall(serve, args, last, key_step)
     if not ok then
-      replies[count + 1] = 'error ' .. string.gsub(type(failure) == 'table' and failure.err or failure, '\n', ' ')
+      local message = string.gsub(type(failure) == 'table' and failure.err or failure, '\n', ' ')
+      -- A demoted primary has written nothing. Only an error makes the client leave its connection.
+      if string.find(message, 'READONLY', 1, true) then
+        return { err = 'READONLY this server is a replica' }
+      end
+      replies[count + 1] = 'error ' .. message
       count, key, argument = count + 1, key + key_step, argument + 1
     end
   end

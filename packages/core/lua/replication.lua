@@ -10,7 +10,8 @@ end
 
 -- Only a majority can mark a replica as failed, so a primary that has been cut off cannot conclude this.
 local function cluster_lost_replicas()
-  local id = redis.pcall('CLUSTER', 'MYID')
+  -- Elsewhere the command would be refused, and the server's count of errors would rise.
+  local id = string.find(info('cluster') or '', 'cluster_enabled:1') and redis.pcall('CLUSTER', 'MYID')
   local replicas = type(id) == 'string' and redis.pcall('CLUSTER', 'REPLICAS', id)
   if not replicas or replicas.err then
     return false
@@ -54,7 +55,8 @@ function replication.describe()
     return 'hidden'
   end
   local online, prompt = 0, 0
-  for lag in string.gmatch(text, 'state=online,offset=%d+,lag=(%d+)') do
+  -- Dragonfly gives no offset between the two.
+  for lag in string.gmatch(text, 'state=online,[^\n]-lag=(%d+)') do
     online, prompt = online + 1, prompt + (tonumber(lag) <= 1 and 1 or 0)
   end
   local status = context.header.sentinel and sentinel_status(text, id, online)

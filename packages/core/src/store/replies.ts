@@ -70,6 +70,11 @@ export function isMigrating(error: Error): boolean {
   return /TRYAGAIN|Too many Cluster redirections/.test(error.message);
 }
 
+/** Whether a command failed because its keys are in several slots. Some proxies put `ERR` before the code. */
+export function spansSlots(error: Error): boolean {
+  return /^(ERR )?CROSSSLOT\b/.test(error.message);
+}
+
 /** Whether the server itself turned a whole command down, for a reason that will last. */
 export function isRefusal(error: Error): boolean {
   return REFUSAL.test(error.message) && !PASSING.test(error.message);

@@ -13,7 +13,7 @@ import {
   URGENT,
 } from './batch.js';
 import type { ReplicaState, Replication } from './replication.js';
-import { decode, DROPPED, failed, isMigrating, isRefusal, type Reply } from './replies.js';
+import { decode, DROPPED, failed, isMigrating, isRefusal, type Reply, spansSlots } from './replies.js';
 import type { ReplyThrottle } from './reply-throttle.js';
 import type { Runner } from './runner.js';
 
@@ -385,7 +385,7 @@ export class SlotQueue implements Timer {
     this.host.replication.forget(this.#replicas);
     const refused = isRefusal(error);
     const migrating = isMigrating(error);
-    if (error.message.startsWith('CROSSSLOT') && this.host.regroup(this, operations)) {
+    if (spansSlots(error) && this.host.regroup(this, operations)) {
       this.unanswered -= operations.length;
       this.#finish(batch);
     } else if ((refused && operations.length > 1) || (migrating && !batch.lockKeyOnly)) {
