@@ -72,6 +72,11 @@ export class Replication {
     state.checkedAt = -Infinity;
   }
 
+  /** The user's connection may stay with a demoted primary. The confirmer connects again until it finds the new one. */
+  demoted(state: ReplicaState): void {
+    state.confirming = true;
+  }
+
   /** Why the writes of a batch are unconfirmed, if they are. `acknowledged` is WAIT's answer, where it `waited`. */
   judge(
     state: ReplicaState,

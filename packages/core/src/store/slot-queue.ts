@@ -383,6 +383,7 @@ export class SlotQueue implements Timer {
     const { operations } = batch;
     this.lastError = error;
     this.host.replication.forget(this.#replicas);
+    if (error.message.includes('READONLY')) this.host.replication.demoted(this.#replicas);
     const refused = isRefusal(error);
     const migrating = isMigrating(error);
     if (spansSlots(error) && this.host.regroup(this, operations)) {

@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import { connect, createServer, type AddressInfo } from 'node:net';
 import { pipeline } from 'node:stream';
-import { startCluster, startReplicated } from '@redlatch/testing';
+import { startCluster, startReplicated, type RedisServer } from '@redlatch/testing';
 import { createLockClient, type RedisAdapter, type ScriptCall } from 'redlatch';
 import { SCRIPT_SOURCE } from '../../src/store/script.generated.js';
 import { expectRising, renewed, scenario, times, waitFor, type Scope } from '../support/index.js';
@@ -18,6 +18,10 @@ async function movableAddress(scope: Scope, target: { host: string; port: number
     url: `redis://127.0.0.1:${(listener.address() as AddressInfo).port}`,
     moveTo: (next: typeof target) => (target = next),
   };
+}
+
+async function offsetOf(server: RedisServer): Promise<string> {
+  return /master_repl_offset:(\d+)/.exec((await server.command('INFO', 'replication')) as string)![1];
 }
 
 /** Makes every reply that the script gets from `INFO` lack `pattern`. */
@@ -63,24 +67,34 @@ scenario('a replica that is listed without an offset, as by Dragonfly, must conf
   await expect(locks.getLock(scope.name).tryLock()).rejects.toThrow('0 of 1 required replicas');
 });
 
-scenario('a hold is kept when its primary is demoted before the address moves', async (scope) => {
-  const { primary, replicas, stop } = await startReplicated();
-  scope.defer(stop);
-  const [successor] = replicas;
-  const address = await movableAddress(scope, primary);
-  const lock = (await scope.client({ via: [address] })).getLock(scope.name);
-  // A first attempt is sent twice, which stores it in the form of a contended lock.
-  await lock.withLock(() => {}, { waitMs: 20_000 });
-  const hold = await lock.lock({ waitMs: 20_000 });
+for (const confirmations of ['auto', 0] as const) {
+  scenario(
+    `a hold is kept when its primary is demoted before the address moves, with replicas: ${confirmations}`,
+    async (scope) => {
+      const { primary, replicas, stop } = await startReplicated();
+      scope.defer(stop);
+      const [successor] = replicas;
+      const address = await movableAddress(scope, primary);
+      await using locks = createLockClient({
+        redis: (await scope.connect(address.url)).adapter,
+        replicas: confirmations,
+      });
+      const lock = locks.getLock(scope.name);
+      // A first attempt is sent twice, which stores it in the form of a contended lock.
+      await lock.withLock(() => {}, { waitMs: 20_000 });
+      const hold = await lock.lock({ waitMs: 20_000 });
 
-  await successor.command('REPLICAOF', 'NO', 'ONE');
-  await primary.command('REPLICAOF', successor.host, String(successor.port));
-  await expect(hold.extend(60_000)).rejects.toThrow('READONLY');
-  address.moveTo(successor);
-  await waitFor(() => hold.extend(60_000).then(() => true), { timeoutMs: 15_000 });
-  await hold.unlock();
-  expectRising([hold.fencingToken, (await lock.lock({ waitMs: 20_000 })).fencingToken]);
-});
+      await waitFor(async () => (await offsetOf(successor)) === (await offsetOf(primary)));
+      await successor.command('REPLICAOF', 'NO', 'ONE');
+      await primary.command('REPLICAOF', successor.host, String(successor.port));
+      await expect(hold.extend(60_000)).rejects.toThrow('READONLY');
+      address.moveTo(successor);
+      await waitFor(() => hold.extend(60_000).then(() => true), { timeoutMs: 15_000 });
+      await hold.unlock();
+      expectRising([hold.fencingToken, (await lock.lock({ waitMs: 20_000 })).fencingToken]);
+    },
+  );
+}
 
 scenario('a Cluster is recognised behind a proxy that says ERR CROSSSLOT', async (scope) => {
   const cluster = await startCluster({ primaries: 1 });
