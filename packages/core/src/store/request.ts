@@ -49,6 +49,10 @@ export interface Votes {
   asked: number;
   /** One bit for each node that has answered its release. */
   freed: number;
+  /** One bit for each node whose vote it has given back, and not won again. The yield may still be on its way. */
+  yielded: number;
+  /** Stands for the attempt that is being counted, or has won. */
+  standing?: object | undefined;
   /** The holder's token and, after a local hand-over, info. */
   token: number;
   info?: string;

@@ -1,5 +1,5 @@
-import { LockUnavailableError } from 'redlatch';
-import { failureOf, waitFor, type Scope } from '../support/index.js';
+import { LockUnavailableError, type RedisAdapter, type ScriptCall } from 'redlatch';
+import { contention, failureOf, gate, sleep, waitFor, type Scope } from '../support/index.js';
 import {
   behindProxies,
   eraseOn,
@@ -8,6 +8,7 @@ import {
   forSimulatedKinds,
   freeOn,
   onNodes,
+  onSimulatedNodes,
   takenOn,
 } from './quorum.js';
 
@@ -87,4 +88,61 @@ onNodes(3, 'a cancelled attempt is undone where it was granted', async (scope) =
   expect(await failure).toBe(controller.signal.reason);
   for (const proxy of proxies) proxy.heal();
   await caughtUp(scope, connections);
+});
+
+/** Holds back the first `count` scripts that have `verb`, on any connection, until the returned function is called. */
+function holdBack(adapter: RedisAdapter, verb: RegExp, count = Infinity): () => void {
+  const flowing = gate();
+  const { run, openConfirmer } = adapter;
+  const pass = <T>({ args }: ScriptCall, send: () => Promise<T>) =>
+    verb.test(args.join(' ')) && count-- > 0 ? flowing.opened.then(send) : send();
+  adapter.run = (call) => pass(call, () => run(call));
+  adapter.openConfirmer = () => {
+    const confirmer = openConfirmer();
+    return { ...confirmer, run: (call, ...rest) => pass(call, () => confirmer.run(call, ...rest)) };
+  };
+  return flowing.open;
+}
+
+onSimulatedNodes(
+  3,
+  "an attempt that lands after a later one has won gives away none of that one's votes",
+  async (scope) => {
+    const { locks, connections } = await behindProxies(scope);
+    const first = await (await scope.client()).getLock(scope.name).lock();
+    const flow = holdBack(connections[2].adapter, /lock\.acquire/, 1);
+    const waiting = locks.getLock(scope.name).lock();
+    await contention(locks);
+    await first.unlock();
+    const hold = await waiting;
+    await sleep(10);
+    flow();
+    await sleep(10);
+
+    await eraseOn(scope, scope.servers[0]);
+    await hold.extend(60_000);
+    expect(hold.remainingMs).toBeGreaterThan(50_000);
+  },
+);
+
+onSimulatedNodes(3, 'a vote that is being given back does not count towards a renewal', async (scope) => {
+  const { locks, connections } = await behindProxies(scope);
+  const first = await (await scope.client()).getLock(scope.name).lock();
+  await takenOn(scope);
+  await eraseOn(scope, scope.servers[2]);
+  const adapter = connections[2].adapter;
+  const { run } = adapter;
+  // The node grants the first attempt, and hears of neither the yield nor the later attempts.
+  adapter.run = (call) => {
+    adapter.run = run;
+    holdBack(adapter, /lock\.(yield|acquire)/);
+    return run(call);
+  };
+  const waiting = locks.getLock(scope.name).lock();
+  await contention(locks);
+  await first.unlock();
+  const hold = await waiting;
+
+  holdBack(connections[1].adapter, /lock\.renew/);
+  await expect(hold.extend(60_000)).rejects.toThrow(LockUnavailableError);
 });

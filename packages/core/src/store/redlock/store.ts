@@ -62,6 +62,7 @@ export class RedlockStore implements Store, Quorum {
       rank: follows?.votes?.rank ?? first.token,
       asked: 0,
       freed: 0,
+      yielded: 0,
       token: 0,
     });
     const proposal = votes.rank === first.token ? first : { token: first.token, rank: votes.rank };
@@ -69,11 +70,14 @@ export class RedlockStore implements Store, Quorum {
     const queues = request.intent === 'wait' && target.kind.wake === 'queue';
     const given = new Array<Reply | undefined>(this.nodes.length);
     let undone = false;
+    votes.standing = given;
 
     const undo = (node: QuorumNode, reply: Reply | undefined): void => {
       if (queues && !request.released) {
-        if (reply?.type === 'granted')
-          node.store.yield(request, reply.reenteredToken || reply.token, votes.rank);
+        // A node has one vote for all attempts of a request, and a later attempt may be counting on it.
+        if (reply?.type !== 'granted' || votes.standing) return;
+        votes.yielded |= node.bit;
+        node.store.yield(request, reply.reenteredToken || reply.token, votes.rank);
       } else if (reply?.type === 'busy') {
         if (!queues) node.store.drop({ target, id });
       } else if (votes.asked & node.bit) {
@@ -89,6 +93,7 @@ export class RedlockStore implements Store, Quorum {
         votes.token = outcome.reenteredToken || outcome.token;
       } else {
         undone = true;
+        votes.standing = undefined;
         for (const node of this.nodes) undo(node, given[node.index]);
         // The next attempt takes another id, so that a release which is still on its way cannot undo it.
         if (!queues) request.id = this.identity.leaseId(target, request.owner);
@@ -100,6 +105,7 @@ export class RedlockStore implements Store, Quorum {
       votes.asked |= node.bit;
       const heard = (reply: Reply): void => {
         given[node.index] = reply;
+        if (reply.type === 'granted' && votes.standing === given) votes.yielded &= ~node.bit;
         // A release that was answered first may have overtaken this grant.
         if (reply.type === 'granted' && (undone || votes.freed & node.bit)) undo(node, reply);
         answer(reply.type === 'granted' && !node.status?.trusted ? UNTRUSTED : reply);
@@ -125,6 +131,7 @@ export class RedlockStore implements Store, Quorum {
       votes.asked |= node.bit;
       const info = votes.info ?? request.info;
       const healed = (answer: Reply): void => {
+        if (answer.type === 'granted') votes.yielded &= ~node.bit;
         // Its release may have overtaken it.
         if (request.released) node.store.release(request, request.released, ignore);
         else if (answer.type === 'granted' && votes.token > 0)
@@ -135,7 +142,9 @@ export class RedlockStore implements Store, Quorum {
         rank: votes.rank,
       });
     };
-    const ask = this.unlessBehind((store, answer) => store.renew(request, leaseMs, retries, answer));
+    const send = this.unlessBehind((store, answer) => store.renew(request, leaseMs, retries, answer));
+    // A node may still show a vote that has been given back, and drop it right after this renewal.
+    const ask: QuorumCall['ask'] = (node, answer) => (votes.yielded & node.bit ? GONE : send(node, answer));
     askAll(this, { ask, decide: (replies) => decideHeld(this, replies), late: heal }, (outcome, replies) => {
       renewed = outcome.type === 'ok';
       for (const node of this.nodes) heal(node, replies[node.index]);
@@ -152,7 +161,7 @@ export class RedlockStore implements Store, Quorum {
   /** Two that move one lease at once may each get a minority. They then move their parts back, and try again apart. */
   move(from: LeaseRef, request: LeaseRequest, token: number, done: Done, splits = 0): void {
     const { target, id } = request;
-    request.votes = { rank: token, asked: 2 ** this.nodes.length - 1, freed: 0, token };
+    request.votes = { rank: token, asked: 2 ** this.nodes.length - 1, freed: 0, yielded: 0, token };
     const ask = (node: QuorumNode, answer: Done): undefined =>
       void node.store.move(from, request, token, answer);
     // A minority that says "ok" must be heard before the others' "gone" is believed.
