@@ -166,6 +166,24 @@ describe('waiters', () => {
     expect(findings(wait(100, 10_000), outage)).toEqual(['stuck-waiter']);
   });
 
+  test("its own process's partition explains a long wait only if the call then reports the outage", () => {
+    const cut = (target: string): Entry => ({
+      type: 'fault',
+      lane: 'network',
+      name: 'partition',
+      target,
+      from: 1000,
+      to: 40_000,
+    });
+    const unavailable: Entry[] = [
+      ...wait(undefined),
+      { type: 'end', id: 'w', at: 31_500, outcome: 'unavailable' },
+    ];
+    expect(findings(unavailable, cut('w'))).toEqual([]);
+    expect(findings(unavailable, cut('other'))).toEqual(['stuck-waiter']);
+    expect(findings(wait(undefined, 31_500), cut('w'))).toEqual(['stuck-waiter']);
+  });
+
   test('a latch opens only after its last countDown has begun', () => {
     const opened = (at: number): Entry[] => [
       { type: 'latch', name: 'l', at: 0, count: 2, ttlMs: 3000 },

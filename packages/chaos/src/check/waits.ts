@@ -14,6 +14,7 @@ const LONGEST_QUEUE = 200;
 export function* waits(history: History): Iterable<[Call, number]> {
   const exits = new Map(history.all('exit').map(({ worker, at }) => [worker, at]));
   const outages = history.all('fault').filter(({ lane }) => lane === 'servers');
+  const partitions = history.all('fault').filter(({ name }) => name === 'partition');
   const stops = new Map<string, Span[]>();
   for (const stop of history.all('stopped')) append(stops, stop.worker, stop);
 
@@ -23,7 +24,10 @@ export function* waits(history: History): Iterable<[Call, number]> {
       to: call.valid?.from ?? call.endedAt ?? exits.get(call.worker) ?? Infinity,
     };
     const stoppedMs = timeWithin(wait, stops.get(call.worker) ?? []);
-    const outageMs = call.limitMs === undefined ? timeWithin(wait, outages) : 0;
+    // A call that is cut off keeps trying for a lease, and only then reports the outage.
+    const cuts =
+      call.outcome === 'unavailable' ? partitions.filter(({ target }) => target === call.worker) : [];
+    const outageMs = call.limitMs === undefined ? timeWithin(wait, [...outages, ...cuts]) : 0;
     yield [call, wait.to - wait.from - stoppedMs - outageMs];
   }
 }
