@@ -39,7 +39,7 @@ function redlock.make_room(view, id, info)
 end
 
 -- Puts a hold that missed the majority back in the queue. Fields: token (the hold's), rank. Replies "ok" or "gone".
--- Every attempt on a quorum gets a new token, so a late yield cannot undo a later attempt.
+-- A client yields only a token that the hold cannot get again, so a late yield cannot undo a later attempt.
 function redlock.yield(view, id, args)
   local holder = holders.granted(view, id)
   if holder and holder.token == args.token then

@@ -146,3 +146,39 @@ onSimulatedNodes(3, 'a vote that is being given back does not count towards a re
   holdBack(connections[1].adapter, /lock\.renew/);
   await expect(hold.extend(60_000)).rejects.toThrow(LockUnavailableError);
 });
+
+onSimulatedNodes(
+  3,
+  'a token that was stored late does not let a late yield take a vote away',
+  async (scope) => {
+    const { locks, connections } = await behindProxies(scope);
+    await (await scope.client()).getLock(scope.name).lock();
+    await takenOn(scope);
+    for (const node of scope.servers.slice(0, 2)) await eraseOn(scope, node);
+    // The nodes then issue different tokens, and the higher must be stored in a second round.
+    await scope.servers[0].command('HSET', `${scope.prefix}:ledger`, 'token', '4000000000000000');
+    const flows = [/lock\.reassign/, /lock\.yield/].map((verb) => holdBack(connections[0].adapter, verb, 1));
+    const hold = await locks.getLock(scope.name).lock();
+    for (const flow of flows) await sleep(10, flow());
+
+    await hold.extend(60_000);
+    expect(hold.remainingMs).toBeGreaterThan(50_000);
+  },
+);
+
+onSimulatedNodes(3, 'a repeated yield takes no vote from a re-entry', async (scope) => {
+  const { locks, connections } = await behindProxies(scope);
+  const owner = { owner: 'job' };
+  const first = await (await scope.client()).getLock(scope.name, owner).lock();
+  await takenOn(scope);
+  holdBack(connections[2].adapter, /lock\./);
+  // The first attempt, and its copy on the other connection.
+  holdBack(connections[1].adapter, /lock\.acquire/, 2);
+  const hold = await locks.getLock(scope.name, owner).lock();
+  for (const call of connections[0].calls.filter(({ args }) => args.join().includes('lock.yield')))
+    await connections[0].adapter.run(call).catch(() => {});
+  await first.unlock();
+
+  await hold.extend(60_000);
+  expect(hold.remainingMs).toBeGreaterThan(50_000);
+});

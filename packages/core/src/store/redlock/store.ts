@@ -76,8 +76,10 @@ export class RedlockStore implements Store, Quorum {
       if (queues && !request.released) {
         // A node has one vote for all attempts of a request, and a later attempt may be counting on it.
         if (reply?.type !== 'granted' || votes.standing) return;
+        // A late yield would match again if the vote got its token back, from its owner or from a late reassignment.
+        if (reply.reenteredToken > 0 || reply.token <= votes.token) return;
         votes.yielded |= node.bit;
-        node.store.yield(request, reply.reenteredToken || reply.token, votes.rank);
+        node.store.yield(request, reply.token, votes.rank);
       } else if (reply?.type === 'busy') {
         if (!queues) node.store.drop({ target, id });
       } else if (votes.asked & node.bit) {
