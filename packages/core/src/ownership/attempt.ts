@@ -103,7 +103,7 @@ export class Attempt<H extends Held> {
     return this.#outer;
   }
 
-  /** It repeats a failed attempt of the same flow through the same object. */
+  /** It is the first to repeat a failed attempt of the same flow through the same object. */
   get isRetry(): boolean {
     return this.#isRetry;
   }
@@ -159,7 +159,7 @@ export class Attempt<H extends Held> {
     this.#settled = new Stack();
     this.#retried = undefined;
     if (!retried?.isOpen || !this.#settled.sharesAwaiter(retried.#settled as Stack)) return;
-    this.#isRetry = retried.lock.object === this.lock.object;
+    this.#isRetry = !retried.wasRetried && retried.lock.object === this.lock.object;
     this.#loopBegun = retried.#loopBegun;
     this.#inherited = retried.#inherited;
     this.#earlier ??= retried.#earlier;

@@ -159,8 +159,7 @@ export class OpenAttempts<H extends Held> {
         !each.owner &&
         !each.isOfAnotherRun(here, visible.includes(each)),
     );
-    const mayBeLate = [...(open?.ended.keys() ?? [])].some((each) => each.isWrittenOff && each.isOpen);
-    return { by: 'object', ...this.#weigh(open, candidates, []), mayBeLate };
+    return { by: 'object', ...this.#weigh(open, candidates, []), mayBeLate: this.#anyEnded(lock) };
   }
 
   /** A failure puts only the holds of its own time in doubt: most callers that fail never call `unlock()`. */

@@ -253,29 +253,54 @@ simulated('such an unlock() leaves no more permit holders untold than there are 
   expect(holders.map(({ hold }) => hold.signal.aborted)).toEqual([true, false]);
 });
 
-simulated(
-  'failures that were retried, or that the unlocking code never awaited, abort no signal',
-  async (scope) => {
-    const lock = (await scope.client()).getLock(scope.name);
-    const rival = (await scope.client()).getLock(scope.name);
-    await rival.lock({ leaseMs: 500 });
-    const retrying = await holder(lock, async () => {
-      for (;;) {
-        const hold = (await sleep(100), await lock.tryLock());
-        if (hold) return hold;
-      }
-    });
-    expect([await retrying.finish(), retrying.hold.signal.aborted]).toEqual(['unlocked', false]);
+simulated('failures that were retried abort no signal', async (scope) => {
+  const lock = (await scope.client()).getLock(scope.name);
+  const rival = (await scope.client()).getLock(scope.name);
+  await rival.lock({ leaseMs: 500 });
+  const retrying = await holder(lock, async () => {
+    for (;;) {
+      const hold = (await sleep(100), await lock.tryLock());
+      if (hold) return hold;
+    }
+  });
+  expect([await retrying.finish(), retrying.hold.signal.aborted]).toEqual(['unlocked', false]);
+});
 
-    await (await scope.client()).getLock(scope.name).lock({ leaseMs: 500 });
-    const campaign = async () => await lock.tryLock();
-    expect(await request(campaign)).toBeNull();
-    await sleep(1000);
-    const { signal } = (await request(campaign))!;
-    await request(async () => await lock.unlock());
-    expect([await lock.isLocked(), signal.aborted]).toEqual([false, false]);
-  },
-);
+simulated('the late unlock() of a failed promise chain tells the present holder', async (scope) => {
+  const lock = (await scope.client()).getLock(scope.name);
+  const take = async () => (await sleep(1), await lock.tryLock());
+  const holds: Hold[] = [];
+  const run = () =>
+    take()
+      .then((hold) => sleep(hold ? holds.push(hold) * 1000 : 500))
+      .finally(() => lock.unlock());
+  await (await scope.client()).getLock(scope.name).lock({ leaseMs: 100 });
+  const failed = request(run);
+  await sleep(200);
+  const holding = request(run).catch(() => {});
+  await failed;
+  expect(holds[0].signal.reason).toBeInstanceOf(LockLostError);
+  await holding;
+});
+
+simulated('two retries of one failure do not hide a later failure', async (scope) => {
+  const semaphoreOf = async () => (await scope.client()).getSemaphore(scope.name, { permits: 2 });
+  const [semaphore, rival] = await times(2, semaphoreOf);
+  const take = async () => (await sleep(1), await semaphore.tryLock());
+  let all = await rival.lock({ permits: 2 });
+  await request(async () => {
+    expect(await semaphore.tryLock()).toBeNull();
+    await all.unlock();
+    for (const hold of await Promise.all([take(), take()])) await hold!.unlock();
+  });
+  all = await rival.lock({ permits: 2 });
+  const failed = await holder(semaphore, take);
+  await all.unlock();
+  await sleep(1000);
+  const { hold } = await holder(semaphore, take);
+  await failed.finish();
+  expect(hold.signal.reason).toBeInstanceOf(LockLostError);
+});
 
 for (const watched of [false, true]) {
   simulated(
