@@ -202,6 +202,7 @@ export class Leases implements LeaseHost, QueueHost, Closable {
       intent: holds ? 'reenter' : options.once ? 'try' : 'wait',
       mayHold: mayHold === true,
       released: undefined,
+      freedBy: undefined,
       votes: undefined,
     };
   }

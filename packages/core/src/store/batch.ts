@@ -1,5 +1,5 @@
 import type { Target } from '../kinds.js';
-import type { LeaseRequest } from './request.js';
+import type { LeaseRef, LeaseRequest } from './request.js';
 import type { Done } from './store.js';
 
 /** Small enough that Redis works on one batch while Node prepares the next. */
@@ -42,6 +42,8 @@ export interface Operation {
   /** Where it may create a lease: for whom, and under which id. */
   readonly request: LeaseRequest | undefined;
   readonly leaseId: string;
+  /** What it releases. */
+  readonly frees: LeaseRef | undefined;
 }
 
 export interface Batch {

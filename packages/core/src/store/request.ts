@@ -8,6 +8,8 @@ export interface LeaseRef {
   id: string;
   /** Set once nobody here wants it any more. An attempt that is not sent yet then need not be. */
   released?: Release | undefined;
+  /** The slot queue through which Redis has answered that release. */
+  freedBy?: object | undefined;
   votes?: Votes | undefined;
 }
 

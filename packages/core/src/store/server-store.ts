@@ -84,6 +84,7 @@ export class ServerStore implements Store {
       since: 0,
       request,
       leaseId: id,
+      frees: undefined,
     });
   }
 
@@ -135,7 +136,7 @@ export class ServerStore implements Store {
             },
             channel && `channel=${channel}`,
           );
-    this.#send(target, command, id, needs, done, retryUntil);
+    this.#send(target, command, id, needs, done, retryUntil, undefined, lease);
   }
 
   /** A late copy of the attempt could still take the lock. Any later batch prevents that, so one is sent if need be. */
@@ -253,9 +254,8 @@ export class ServerStore implements Store {
     };
     // A holder's own release, or a move, would report a loss if this overtook it. So those get their time first.
     const isMove = sentId !== id;
-    const delayMs = isMove
-      ? timeoutMs
-      : (release.releasedAt ?? -Infinity) + timeoutMs - scheduler.clock.now();
+    const releasedAt = request.freedBy === this.queueOf(target) ? undefined : release.releasedAt;
+    const delayMs = isMove ? timeoutMs : (releasedAt ?? -Infinity) + timeoutMs - scheduler.clock.now();
     if (delayMs > 0 && !this.#batcher.isClosed()) scheduler.after(delayMs, undo);
     else undo();
   }
@@ -308,6 +308,7 @@ export class ServerStore implements Store {
     done: Done,
     retryUntil = this.context.scheduler.clock.now() + this.context.timeoutMs,
     request?: LeaseRequest,
+    frees?: LeaseRef,
   ): void {
     this.#batcher.add({
       target,
@@ -320,6 +321,7 @@ export class ServerStore implements Store {
       since: 0,
       request,
       leaseId: request?.id ?? id,
+      frees,
     });
   }
 }

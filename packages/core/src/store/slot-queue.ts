@@ -413,6 +413,7 @@ export class SlotQueue implements Timer {
       retries.push(operation);
     } else {
       this.unanswered--;
+      if (operation.frees && reply.type !== 'failed') operation.frees.freedBy = this;
       if (operation.done) operation.done(reply);
       else host.onUnheard(operation);
     }

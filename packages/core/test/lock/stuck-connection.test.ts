@@ -220,3 +220,26 @@ simulated(
     expect(await locks.getLock(scope.name).isLocked()).toBe(false);
   },
 );
+
+simulatedContract(
+  'an attempt that timed out, and lands after a later one was unlocked, is undone at once',
+  async (t) => {
+    const { lock, connections } = await warm(t);
+    const { adapter } = connections[0];
+    const { run, openConfirmer } = adapter;
+    const flowing = gate();
+    let delayed: string[] | undefined;
+    const pass = <T>({ args }: { args: string[] }, send: () => Promise<T>) =>
+      args === (delayed ??= args) ? flowing.opened.then(send) : send();
+    adapter.run = (call) => pass(call, () => run(call));
+    adapter.openConfirmer = () => {
+      const confirmer = openConfirmer();
+      return { ...confirmer, run: (call, ...rest) => pass(call, () => confirmer.run(call, ...rest)) };
+    };
+    await lock.withLock(() => {});
+    flowing.open();
+    await sleep(10);
+    expect(await t.isFree()).toBe(true);
+  },
+  { only: ['lock', 'fair', 'write', 'read', 'semaphore', 'simple', 'redisson'] },
+);
