@@ -182,3 +182,37 @@ onSimulatedNodes(3, 'a repeated yield takes no vote from a re-entry', async (sco
   await hold.extend(60_000);
   expect(hold.remainingMs).toBeGreaterThan(50_000);
 });
+
+onSimulatedNodes(
+  3,
+  'a vote that has been won again counts, though its grant came after the majority',
+  async (scope) => {
+    const { locks, connections, proxies } = await behindProxies(scope);
+    const first = await (await scope.client()).getLock(scope.name).lock();
+    await takenOn(scope);
+    await eraseOn(scope, scope.servers[2]);
+    const waiting = locks.getLock(scope.name).lock();
+    await sleep(100);
+    proxies[2].delay(2);
+    await first.unlock();
+    const hold = await waiting;
+
+    holdBack(connections[1].adapter, /lock\.renew/);
+    await hold.extend(60_000);
+    expect(hold.remainingMs).toBeGreaterThan(50_000);
+  },
+);
+
+onSimulatedNodes(
+  3,
+  'a hold on a bare majority is extended though one of its nodes is slow',
+  async (scope) => {
+    const { locks, proxies } = await behindProxies(scope);
+    const hold = await locks.getLock(scope.name).lock();
+    await takenOn(scope);
+    await eraseOn(scope, scope.servers[2]);
+    proxies[1].delay(200);
+    await hold.extend(60_000);
+    expect(hold.remainingMs).toBeGreaterThan(50_000);
+  },
+);

@@ -20,6 +20,8 @@ export interface QuorumCall {
   ask(node: QuorumNode, done: Done): Reply | undefined;
   /** Returns the outcome once it is certain. With `final`, a majority has answered and no more replies are awaited. */
   decide(replies: Replies, final: boolean): Reply | undefined;
+  /** While the outcome is uncertain, it waits for slow nodes until their operations time out. */
+  readonly isPatient?: boolean;
   /** Gets the replies that come after the outcome. */
   late?(node: QuorumNode, reply: Reply): void;
 }
@@ -65,7 +67,7 @@ export function askAll(
     if (failures >= blocking) return finish(undecided(quorum, replies));
     const outcome = call.decide(replies, false);
     if (outcome) return finish(outcome);
-    if (answers + failures < majority) return;
+    if (answers + failures < (call.isPatient ? nodes.length : majority)) return;
     const delayMs =
       Math.max(0, ...nodes.map((node) => (replies[node.index] ? 0 : node.overdueAt))) -
       quorum.scheduler.clock.now();

@@ -146,12 +146,23 @@ export class RedlockStore implements Store, Quorum {
     };
     const send = this.unlessBehind((store, answer) => store.renew(request, leaseMs, retries, answer));
     // A node may still show a vote that has been given back, and drop it right after this renewal.
-    const ask: QuorumCall['ask'] = (node, answer) => (votes.yielded & node.bit ? GONE : send(node, answer));
-    askAll(this, { ask, decide: (replies) => decideHeld(this, replies), late: heal }, (outcome, replies) => {
-      renewed = outcome.type === 'ok';
-      for (const node of this.nodes) heal(node, replies[node.index]);
-      done(outcome);
-    });
+    // If the vote turns out to have been won again meanwhile, it is renewed anew.
+    const ask: QuorumCall['ask'] = (node, answer) => {
+      if (!(votes.yielded & node.bit)) return send(node, answer);
+      return send(node, (reply) => {
+        const outcome = reply.type !== 'ok' ? reply : votes.yielded & node.bit ? GONE : send(node, answer);
+        if (outcome) answer(outcome);
+      });
+    };
+    askAll(
+      this,
+      { ask, decide: (replies) => decideHeld(this, replies), late: heal, isPatient: true },
+      (outcome, replies) => {
+        renewed = outcome.type === 'ok';
+        for (const node of this.nodes) heal(node, replies[node.index]);
+        done(outcome);
+      },
+    );
   }
 
   reassign(request: LeaseRequest, info: string, token: number, reserve: number, done: Done): void {
