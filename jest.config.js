@@ -1,7 +1,7 @@
 const { availableParallelism } = require('node:os');
 
 module.exports = {
-  roots: ['<rootDir>/packages', '<rootDir>/examples'],
+  roots: ['<rootDir>/packages', ...(process.env.REDLATCH_EVERY_PAIR ? ['<rootDir>/examples'] : [])],
   testMatch: ['**/test/**/*.test.ts'],
   // The interop tests need Java and have their own command.
   testPathIgnorePatterns: ['/node_modules/', '/packages/interop/'],
