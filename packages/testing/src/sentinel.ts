@@ -119,7 +119,10 @@ async function healthyPorts(sentinel: RedisServer): Promise<number[]> {
   );
   const entries = (await Promise.all(lists)).flat() as string[][];
   const field = (entry: string[], name: string) => entry[entry.indexOf(name) + 1];
+  // A Sentinel that has not yet seen a former primary as a replica would undo its next promotion.
+  const isStale = (entry: string[]) =>
+    field(entry, 'flags') === 'slave' && field(entry, 'role-reported') !== 'slave';
   return entries
-    .filter((entry) => HEALTHY_FLAGS.test(field(entry, 'flags') ?? ''))
+    .filter((entry) => HEALTHY_FLAGS.test(field(entry, 'flags') ?? '') && !isStale(entry))
     .map((entry) => Number(field(entry, 'port')));
 }
