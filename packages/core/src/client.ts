@@ -69,7 +69,7 @@ function wire<S extends Store>(
     watchdogMs,
     timeoutMs,
   );
-  const ownership = new Ownership<Hold>(runtime, scheduler.clock);
+  const ownership = new Ownership<Hold>(runtime);
   let warned = false;
   const warnOfSelfWait = (name: string, problem: string): void => {
     if (!warned)
@@ -205,6 +205,7 @@ class QuorumClient implements api.RedlockClient {
   async close(options: api.CloseOptions = {}): Promise<void> {
     const { lifecycle, leases } = this.#services;
     const done = lifecycle.close(leases, parse(schemas.close, options, 'The options').waitMs);
+    void done.then(() => this.#services.ownership.close());
     this.#closing.abort(closed());
     // Closing waits for running callbacks, so one of them cannot wait for it.
     if (!this.#services.ownership.callbackAround()?.()) await done;

@@ -4,6 +4,7 @@ import { StillBusy } from '../leases/failures.js';
 import type { CallOptions } from '../leases/call-options.js';
 import { LockNotHeldError } from '../errors.js';
 import type { Target } from '../kinds.js';
+import type { Attempt } from '../ownership/attempt.js';
 import type { Caller } from '../ownership/caller.js';
 import type { Attribution } from '../ownership/open-attempts.js';
 import type { Owner } from '../ownership/owner.js';
@@ -45,11 +46,11 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
   }
 
   lock(given?: api.LockOptions): Promise<H> {
-    return this.#take(given, Infinity) as Promise<H>;
+    return this.#attempt(given, Infinity) as Promise<H>;
   }
 
   tryLock(given?: api.LockOptions): Promise<H | null> {
-    return this.#take(given, 0);
+    return this.#attempt(given, 0);
   }
 
   async unlock(): Promise<void> {
@@ -60,8 +61,7 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
     const caller = withOwnerOf(own, identified instanceof Promise ? await identified : identified);
     const { manual, scoped } = this.#holdsOf(caller);
     // An owner's holds count down, whoever took them. Its caller's own goes first, if that is certain.
-    const countsDown =
-      caller.owner && manual.length > 0 && (own?.held.length !== 1 || own.ended || own.unproven);
+    const countsDown = caller.owner && manual.length > 0 && (own?.held.length !== 1 || own.ended);
     const chosen =
       own && isMeant(own, caller, scoped) && !countsDown
         ? this.#unlockGuard.choose(this.name, own)
@@ -134,20 +134,28 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
     return (this.#subject.targets[0] as Target).kind;
   }
 
+  #attempt(given: api.LockOptions | undefined, defaultWaitMs: number): Promise<H | null> {
+    const take = (attempt?: Attempt<Hold>): Promise<H | null> => this.#take(given, defaultWaitMs, attempt);
+    return this.#owner
+      ? take()
+      : this.#services.ownership.attempt(this.#subject.targets, this.#unlockGuard, take);
+  }
+
   /** The attempt is settled here, where the functions that await this one are on the async stack. */
-  async #take(given: api.LockOptions | undefined, defaultWaitMs: number): Promise<H | null> {
+  async #take(
+    given: api.LockOptions | undefined,
+    defaultWaitMs: number,
+    attempt: Attempt<Hold> | undefined,
+  ): Promise<H | null> {
     const services = this.#services;
     const subject = this.#subject;
-    const attempt = this.#owner
-      ? undefined
-      : services.ownership.beginAttempt(subject.targets, this.#unlockGuard);
     let options: CallOptions | undefined;
     let hold: Hold | undefined;
     let busy: StillBusy;
     try {
       options = callOptionsOf(services, subject, given, defaultWaitMs);
       const caller = services.ownership.identify(subject.targets, this.#owner);
-      const ownHold = this.#kind.shared ? undefined : attempt?.outer?.hold;
+      const ownHold = this.#kind.shared ? undefined : attempt && services.ownership.holdBefore(attempt);
       const warning = !options.once && ownHold && warnOfSecondLock(services, this.name, ownHold);
       const acquiring = acquire(services, subject, options, true, caller);
       const outcome = await (warning
@@ -199,8 +207,8 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
 }
 
 /** Inside an `asOwner` or a `withLock` on the lock, a hold that merely shares the lock object is not the caller's. */
-function isMeant({ by }: Attribution<Hold>, caller: Caller<Hold>, scoped: readonly Hold[]): boolean {
-  return by !== 'object' || (!caller.owner && scoped.length === 0);
+function isMeant({ isByObject }: Attribution<Hold>, caller: Caller<Hold>, scoped: readonly Hold[]): boolean {
+  return !isByObject || (!caller.owner && scoped.length === 0);
 }
 
 /** A branch that locked as an owner unlocks as that owner, even if the `asOwner` has stopped awaiting it. */

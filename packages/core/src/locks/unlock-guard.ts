@@ -15,19 +15,13 @@ export class UnlockGuard {
 
   /** Gives the caller's hold, which may be a lost one. It throws if the caller could be the holder or somebody else. */
   choose(lockName: string, own: Attribution<Hold>): Hold | undefined | Promise<Hold | undefined> {
-    const { held, ended, unproven } = own;
+    const { held, ended } = own;
     if (held.length === 0) {
-      if (!ended?.hold) this.ownership.unlockRefused(own);
+      if (!ended?.hold) ended?.close();
       return ended?.hold;
     }
     if (ended)
       throw this.#refuse(lockName, own, `another attempt has ${ended.hold ? 'lost its hold' : 'failed'}`);
-    if (unproven)
-      throw this.#refuse(
-        lockName,
-        own,
-        'a helper that awaits before it locks took it through another object',
-      );
     if (held.length > 1) return this.#chooseAmong(lockName, own);
     return this.#end(held[0]?.hold, own);
   }
@@ -49,19 +43,22 @@ export class UnlockGuard {
     const alike = held.every((hold) => hold.isPlain && isFree(hold) && hold.permits === held[0]?.permits);
     if (!alike) throw this.#refuse(lockName, own, 'it has several holds that differ');
     this.#standIns ??= new StandIns((hold) => this.#announcers?.get(hold));
-    return this.#standIns.replace(held[0] as Hold, held, own.mayBeLate ? doubtful(lockName) : undefined);
+    return this.#standIns.replace(held[0] as Hold, held, own.isDoubtful ? doubtful(lockName) : undefined);
   }
 
   /** A late caller may never come, so refusing for it would block the name for good. The holder is told instead. */
-  #end(hold: Hold | undefined, { mayBeLate }: Attribution<Hold>): Hold | undefined {
-    if (hold && mayBeLate) this.#announcers?.get(hold)?.abort(doubtful(hold.target.name));
+  #end(hold: Hold | undefined, { isDoubtful }: Attribution<Hold>): Hold | undefined {
+    if (hold && isDoubtful) this.#announcers?.get(hold)?.abort(doubtful(hold.target.name));
     return hold?.toEnd();
   }
 
   /** If the caller was the holder, it has no other way to release. So the holds are left to run out. */
   #refuse(lockName: string, own: Attribution<Hold>, cause: string): AmbiguousOwnerError {
-    this.ownership.unlockRefused(own);
-    for (const { hold } of own.held) hold?.current.letExpire();
+    own.ended?.close();
+    for (const attempt of own.held) {
+      attempt.refuse();
+      attempt.hold?.current.letExpire();
+    }
     return new AmbiguousOwnerError(
       `${cause}, and unlock() cannot tell whose call this is. Nothing was released, and the hold will run out. ` +
         'Keep the hold that lock() returns and call hold.unlock(), or use withLock().',

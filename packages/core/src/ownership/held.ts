@@ -10,8 +10,6 @@ export interface Held {
   readonly ownerId: string;
   /** Its user has let go of it. A lost hold is not unlocked until then. */
   readonly unlocked: boolean;
-  /** Its lease is being renewed. */
-  readonly renews: boolean;
   isHeld(): boolean;
   /** It was released in the place of a like hold. Its own user may still be at work, and may yet unlock. */
   readonly isReplaced: boolean;

@@ -1,198 +1,151 @@
-import type { Clock } from '../runtime/clock.js';
-import type { Target } from '../kinds.js';
 import { Stack } from './async-stack.js';
-import type { Attempt, LockIdentity } from './attempt.js';
+import { type Attempt, keyOf, type LockIdentity, nextSerial } from './attempt.js';
 import type { Held } from './held.js';
+import { isOwnRun, receivedHere, untracedAttempts } from './outcomes.js';
 import type { Owner } from './owner.js';
+import type { Received } from './received.js';
 
 /** The most failed attempts that are kept for one lock, and lost ones for all. */
 const MAX_ENDED = 1024;
-/** A failure this shortly before a grant may have its `unlock()` after it. */
-const LATE_UNLOCK_MS = 100;
-/** An `unlock()` this soon after a failure comes from that caller's `finally`. */
-const SAME_TURN_MS = 5;
 
 /** Which attempts an `unlock()` or a query may be about. */
 export interface Attribution<H extends Held> {
-  /** What shows it: the caller's own context and stack, its stack alone, or only the lock object that it uses. */
-  readonly by: 'context' | 'stack' | 'object';
   /** Attempts whose holds stand, and may be the caller's. */
   readonly held: readonly Attempt<H>[];
   /** A failed or lost attempt that may be the caller's. */
   readonly ended?: Attempt<H>;
-  /** `held` were taken through other lock objects, and nothing proves that the caller made any attempt at all. */
-  readonly unproven?: boolean;
-  /** The caller may also be one that failed or lost its hold too long ago to refuse this call for it. */
-  readonly mayBeLate?: boolean;
+  /** Nothing links the caller to `held` but the lock object that it uses. */
+  readonly isByObject?: boolean;
+  /** The caller may also be one that holds nothing, so the holder must be told before its hold is released. */
+  readonly isDoubtful?: boolean;
   /** The `asOwner` for which the caller took a hold that has ended. */
   readonly owner?: Owner<H>;
 }
 
-interface Times {
-  readonly begunAt: number;
-  settledAt: number;
-}
-
 /** The attempts on one key whose `unlock()` may still come. */
 interface Open<H extends Held> {
-  readonly active: Map<Attempt<H>, Times>;
-  /** Failed or lost, with when. */
+  readonly active: Set<Attempt<H>>;
+  /** Failed or lost, each with the serial of that moment. */
   readonly ended: Map<Attempt<H>, number>;
 }
 
-/** One client's attempts, for an `unlock()` whose own attempt is hidden from it. */
+/** The newest open attempt on `lock` whose outcome the running code has, and the run that received it. */
+export function newestReceived<H extends Held>(
+  lock: LockIdentity,
+): { attempt: Attempt<H>; run: Received<H> } | undefined {
+  for (const run of receivedHere() as readonly Received<H>[])
+    for (const attempt of run.open(lock)) return { attempt, run };
+  return undefined;
+}
+
+/** The newest attempt on `lock` whose outcome the running code has, open or not. */
+export function lastReceived<H extends Held>(lock: LockIdentity): Attempt<H> | undefined {
+  for (const run of receivedHere() as readonly Received<H>[]) {
+    const attempt = run.newest(lock);
+    if (attempt) return attempt;
+  }
+  return undefined;
+}
+
+/** One client's attempts, and which of them an `unlock()` means. */
 export class OpenAttempts<H extends Held> {
   readonly #byKey = new Map<string, Open<H>>();
   readonly #lost = new Set<Attempt<H>>();
-  /** For each lock object, how many attempts ended with no unlock and no retry. It outlasts the attempts themselves. */
-  readonly #endedCounts = new WeakMap<object, number>();
-
-  constructor(private readonly clock: Clock) {}
+  /** The lock objects through which an attempt has ever failed or been lost. */
+  readonly #contended = new WeakSet<object>();
 
   add(attempt: Attempt<H>): void {
     const key = keyOf(attempt.lock);
-    const open = this.#byKey.get(key) ?? { active: new Map(), ended: new Map() };
+    const open = this.#byKey.get(key) ?? { active: new Set(), ended: new Map() };
     this.#byKey.set(key, open);
-    open.active.set(attempt, { begunAt: this.clock.now(), settledAt: Infinity });
+    open.active.add(attempt);
   }
 
   settled(attempt: Attempt<H>): void {
     const open = this.#byKey.get(keyOf(attempt.lock)) as Open<H>;
-    (open.active.get(attempt) as Times).settledAt = this.clock.now();
     const { hold } = attempt;
-    if (attempt.isRetry) this.#countEnded(attempt, -1);
     if (!hold) return this.#end(open, attempt, true);
     hold.onFinish(() => this.#end(open, attempt, !hold.unlocked && !attempt.owner));
   }
 
-  /**
-   * Notes that an `unlock()` was turned down. Each caller unlocks once, so when every failure has had its refusal,
-   * the next call is the holder's. But most callers that fail never call, so the refused one was more likely a holder:
-   * that hold's end must not put the next in doubt, or each refusal would cause another.
-   */
-  refused({ held, ended }: Attribution<H>): void {
-    const open = ended && this.#byKey.get(keyOf(ended.lock));
-    const justFailed =
-      ended && !ended.hold && this.clock.now() - (open?.ended.get(ended) ?? -Infinity) < SAME_TURN_MS;
-    // A short lease ends whatever is refused, and the lost holder that calls late is the very case to guard against.
-    const mayBeLate = ended?.hold && !ended.wasInDoubt && !held[0]?.hold?.renews;
-    ended?.close();
-    if (!justFailed && !mayBeLate) held.find((each) => !each.isWrittenOff)?.writeOff();
-    for (const each of held) each.doubt();
-  }
+  /** `begun` are the attempts on the lock that the caller's async context has, newest first. They may be a sibling's. */
+  attribute(lock: LockIdentity, begun: readonly Attempt<H>[]): Attribution<H> {
+    let stack: Stack | undefined;
+    const here = (): Stack => (stack ??= new Stack());
+    const last = lastReceived<H>(lock);
+    const received = newestReceived<H>(lock);
+    const owner = last?.owner && !last.isHeld && last.leadsTo(here()) ? last.owner : undefined;
+    if (received) {
+      const { attempt, run } = received;
+      const own = withinRun(run, lock);
+      const isCallers = (): boolean => isOwnRun(run) || attempt.leadsTo(here());
+      // A queue or a callback may have kept the outcome of a later attempt from the caller that began it.
+      const isSuperseded =
+        own.held.length > 0
+          ? begun.some((each) => each.serial > attempt.serial && each.isOpen) && !isCallers()
+          : attempt.isRetried && !(attempt.hold && isCallers());
+      if (!isSuperseded) return { ...own, owner };
+    } else if (last?.isUnlocked && !last.isRetried && last.leadsTo(here())) return { held: [], owner };
 
-  /** `newest` is the newest attempt on the lock that the caller's context has. */
-  attribute(lock: LockIdentity, newest: Attempt<H> | undefined): Attribution<H> {
-    const isPlain =
-      newest?.isHeld && !newest.isFollowed && !newest.earlier && newest.lock.object === lock.object;
-    // Even then the caller may be a run that never locked, and has only inherited the attempt.
-    const here = new Stack();
-    if (isPlain && !newest.isOfAnotherRun(here, true)) return { by: 'context', held: [newest] };
-    const first = newest?.outcomeFor(here);
-    const visible: Attempt<H>[] = [];
-    for (let each = first; each; each = each.earlier)
-      if (each.isOpen && !each.isOfAnotherRun(here, true)) visible.push(each);
-    const own = nearest(visible, (each) => each.distance(here));
-    const [last] = own.attempts;
-
-    // A later attempt of the same flow has inherited its context. An earlier one matters only if the last has ended.
-    const open = this.#byKey.get(keyOf(lock));
+    // Had this very run awaited an attempt, it would have received it.
     const mayBeOwn = (each: Attempt<H>): boolean =>
-      !last ||
-      each.cameAfter(last) ||
-      (!!first && each.cameAfter(first)) ||
-      (!last.isHeld && each.serial < last.serial);
-    const others = candidatesIn(open).filter(
-      (each) =>
-        mayBeOwn(each) &&
-        each.isOpen &&
-        !each.wasRetried &&
-        each.isOn(lock) &&
-        !visible.includes(each) &&
-        !each.isOfAnotherRun(here, true),
-    );
-    const hidden = nearest(others, (each) => each.hiddenDistance(here));
-
-    const rivals = hidden.distance <= own.distance ? hidden.attempts : [];
-    const isSuperseded =
-      hidden.distance < own.distance ||
-      rivals.some((each) => each.serial > (last?.serial ?? 0) && last?.isFollowed);
-    if (last && !isSuperseded) {
-      // A hold from deeper down may be that of a branch which lost a race, while the caller means the one that it lost.
-      const isLostHere = (each: Attempt<H>): boolean => each.isLost && each.depth(here) < last.depth(here);
-      if (last.isHeld) return { by: 'context', held: [last], ended: own.attempts.find(isLostHere) };
-      const outer: Attempt<H>[] = [];
-      for (let each = last.outer; each; each = each.outer) if (own.attempts.includes(each)) outer.push(each);
-      return { by: 'context', held: stillHeld([...outer, ...rivals]), ended: last };
-    }
-    if (rivals.length > 0) {
-      const tied = hidden.distance === own.distance ? own.attempts : [];
-      const unproven = rivals.some((each) => each.isHeld && each.lock.object !== lock.object);
-      return { by: 'stack', ...this.#weigh(open, rivals, tied), unproven, mayBeLate: this.#anyEnded(lock) };
-    }
-    return this.#guess(lock, open, here, first, visible);
+      each.isOpen &&
+      each.serial > (received?.attempt.serial ?? 0) &&
+      !(each.isTraced && each.leadsTo(here()));
+    const guess =
+      this.#byContext(lock, begun.filter(mayBeOwn)) ??
+      this.#byStack(lock, here()) ??
+      this.#byObject(lock, begun, mayBeOwn);
+    const isEmpty = guess.held.length === 0 && !guess.ended;
+    return { ...(received && isEmpty ? withinRun(received.run, lock) : guess), owner };
   }
 
-  /** For a caller that the stack does not show: a callback, or a flow other than the one that locked. */
-  #guess(
-    lock: LockIdentity,
-    open: Open<H> | undefined,
-    here: Stack,
-    first: Attempt<H> | undefined,
-    visible: Attempt<H>[],
-  ): Attribution<H> {
-    // A flow that has unlocked its hold has nothing more to unlock.
-    if (first?.isUnlocked && !first.isFollowed && first.distance(here) < Infinity)
-      return { by: 'context', held: [] };
-    const isThroughObject = (each: Attempt<H>): boolean => each.lock.object === lock.object;
-    const [seen] = visible.filter((each) => !each.isHeld || isThroughObject(each) || !each.wasAwaited);
-    if (seen?.isHeld)
-      return { by: 'context', held: [seen], mayBeLate: seen.isFollowed && this.#anyEnded(lock) };
+  /** For a caller that began an attempt and did not await it: a callback, or one behind a wrapper such as p-timeout. */
+  #byContext({ object }: LockIdentity, begun: readonly Attempt<H>[]): Attribution<H> | undefined {
+    const own = begun.find((each) => !each.isHeld || each.lock.object === object || !each.wasAwaited);
+    if (own?.isHeld) return { held: [own], isDoubtful: own.isFollowed && this.#contended.has(object) };
     // If a later attempt followed its failure, that may be a loop which retries from a timer.
-    if (seen && (seen.hold || !seen.isFollowed))
-      return { by: 'context', held: stillHeld([seen.outer]), ended: seen };
-    const candidates = candidatesIn(open).filter(
-      (each) =>
-        each.isOpen &&
-        isThroughObject(each) &&
-        each.isOn(lock) &&
-        !each.owner &&
-        !each.isOfAnotherRun(here, visible.includes(each)),
+    return own && (own.hold || !own.isFollowed) ? { held: [], ended: own } : undefined;
+  }
+
+  /** For a caller that was awaiting a helper before this process first locked. Only the stack shows what it awaited. */
+  #byStack(lock: LockIdentity, here: Stack): Attribution<H> | undefined {
+    const all = [...(untracedAttempts() as ReadonlySet<Attempt<H>>)].filter(
+      (each) => !each.isUnlocked && each.isOn(lock) && each.leadsTo(here),
     );
-    return { by: 'object', ...this.#weigh(open, candidates, []), mayBeLate: this.#anyEnded(lock) };
+    const held = all.filter((each) => each.isHeld);
+    // A refusal does not use a failure up, since the caller that was refused may have been the holder.
+    const ended = all.find((each) => !each.isHeld && (each.isOpen || held.length > 0));
+    return held.length > 0 || ended ? { held, ended, isDoubtful: held.length === 1 } : undefined;
   }
 
-  /** A failure puts only the holds of its own time in doubt: most callers that fail never call `unlock()`. */
-  #weigh(
-    open: Open<H> | undefined,
-    candidates: Attempt<H>[],
-    own: Attempt<H>[],
-  ): Pick<Attribution<H>, 'held' | 'ended'> {
-    let since = Infinity;
-    for (const each of candidates) {
-      const times = each.isHeld ? open?.active.get(each) : undefined;
-      if (times) since = Math.min(since, Math.max(times.begunAt, times.settledAt - LATE_UNLOCK_MS));
-    }
-    const held = stillHeld([...candidates, ...own]);
-    const counts = (each: Attempt<H>): boolean =>
-      !each.isHeld &&
-      (since === Infinity || each.hold !== undefined || (open?.ended.get(each) ?? 0) >= since);
-    return { held, ended: candidates.find(counts) ?? own.find((each) => !each.isHeld) };
-  }
-
-  #anyEnded({ object }: LockIdentity): boolean {
-    return (this.#endedCounts.get(object) ?? 0) > 0;
-  }
-
-  #countEnded({ lock: { object } }: Attempt<H>, change: number): void {
-    this.#endedCounts.set(object, (this.#endedCounts.get(object) ?? 0) + change);
+  /** For a caller that has no attempt of its own: a callback, or a function other than the one that locked. */
+  #byObject(
+    lock: LockIdentity,
+    begun: readonly Attempt<H>[],
+    mayBeOwn: (attempt: Attempt<H>) => boolean,
+  ): Attribution<H> {
+    const open = this.#byKey.get(keyOf(lock));
+    const mayBeMeant = (each: Attempt<H>): boolean =>
+      each.lock.object === lock.object && each.isOn(lock) && !each.owner && mayBeOwn(each);
+    const held = [...(open?.active ?? [])].filter((each) => each.isHeld && mayBeMeant(each));
+    // A failure puts only the holds of its own time in doubt: most callers that fail never call `unlock()`.
+    const [ended] =
+      [...(open?.ended ?? [])].find(
+        ([each, endedAt]) => (each.hold ?? endedAt > (held[0]?.serial ?? 0)) && mayBeMeant(each),
+      ) ?? [];
+    const isDoubtful = this.#contended.has(lock.object) || begun.some((each) => each.isPending);
+    return { held, ended, isByObject: true, isDoubtful };
   }
 
   #end(open: Open<H>, attempt: Attempt<H>, mayUnlock: boolean): void {
     open.active.delete(attempt);
-    if (mayUnlock) this.#countEnded(attempt, 1);
-    if (mayUnlock) open.ended.set(attempt, this.clock.now());
-    if (mayUnlock && attempt.hold) this.#lost.add(attempt);
+    if (mayUnlock) this.#contended.add(attempt.lock.object);
+    // The end of a hold that a refusal left to run out must not cause the next refusal.
+    if (mayUnlock && !attempt.wasRefused) {
+      open.ended.set(attempt, nextSerial());
+      if (attempt.hold) this.#lost.add(attempt);
+    }
     const [oldest] =
       open.ended.size > MAX_ENDED ? open.ended.keys() : this.#lost.size > MAX_ENDED ? this.#lost : [];
     if (oldest) this.#forget(this.#byKey.get(keyOf(oldest.lock)) as Open<H>, oldest);
@@ -208,24 +161,10 @@ export class OpenAttempts<H extends Held> {
   }
 }
 
-function candidatesIn<H extends Held>(open: Open<H> | undefined): Attempt<H>[] {
-  return open ? [...open.active.keys(), ...[...open.ended.keys()].filter((each) => !each.isWrittenOff)] : [];
-}
-
-function keyOf({ targets }: LockIdentity): string {
-  return (targets[0] as Target).key;
-}
-
-function stillHeld<H extends Held>(attempts: (Attempt<H> | undefined)[]): Attempt<H>[] {
-  return attempts.flatMap((each) => (each?.isHeld ? [each] : []));
-}
-
-/** Those at the least distance, unless that is infinite. */
-function nearest<T>(all: T[], distanceOf: (each: T) => number): { distance: number; attempts: T[] } {
-  const distances = all.map(distanceOf);
-  const distance = distances.reduce((least, each) => Math.min(least, each), Infinity);
-  return {
-    distance,
-    attempts: distance < Infinity ? all.filter((_, index) => distances[index] === distance) : [],
-  };
+/** A run unlocks its newest attempt. If it has both a hold and an attempt that ended since, it may mean either. */
+function withinRun<H extends Held>(run: Received<H>, lock: LockIdentity): Attribution<H> {
+  const [newest, before] = run.open(lock) as Iterable<Attempt<H>> as [Attempt<H>, Attempt<H>?];
+  if (!newest.isHeld) return { held: [...run.open(lock)].filter((each) => each.isHeld), ended: newest };
+  const endedMeanwhile = before && !before.isHeld && before.serial > newest.follows;
+  return { held: [newest], ended: endedMeanwhile ? before : undefined };
 }

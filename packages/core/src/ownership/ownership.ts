@@ -1,13 +1,21 @@
 import { context } from '../runtime/context.js';
 import { sameMode, type Target } from '../kinds.js';
-import type { Clock } from '../runtime/clock.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { Stack } from './async-stack.js';
 import { Attempt } from './attempt.js';
-import { type Attribution, OpenAttempts } from './open-attempts.js';
+import { type Attribution, lastReceived, newestReceived, OpenAttempts } from './open-attempts.js';
 import { BranchMutex } from './branch-mutex.js';
 import { awaitedCaller, type Caller, namedCaller, stranger } from './caller.js';
 import type { Held } from './held.js';
+import {
+  carry,
+  detach,
+  isOwnRun,
+  stopCarrying,
+  stopTracing,
+  traceOutcomes,
+  withNothingReceived,
+} from './outcomes.js';
 import { Owner, type OwnerTable } from './owner.js';
 import type { Holdings } from './reentry.js';
 import { Scope } from './scope.js';
@@ -15,7 +23,8 @@ import { Scope } from './scope.js';
 /** What async context carries. */
 interface Context<H extends Held> {
   readonly scope: Scope<H> | undefined;
-  readonly attempt: Attempt<H> | undefined;
+  /** The last attempts that were begun here or, in the same tick, beside it. Newest first. */
+  readonly begun: readonly Attempt<H>[] | undefined;
 }
 
 /** How a hold stands to its caller's other holds. A hold that has no owner and nests nothing has no entry. */
@@ -33,19 +42,20 @@ interface Entry<H extends Held> extends Placement<H> {
   manual?: Set<H>;
 }
 
+const MAX_BEGUN = 16;
 const NONE: readonly never[] = [];
 
 /** Who holds what among the callers of one client. */
 export class Ownership<H extends Held> {
   readonly #ownerTable: OwnerTable<H> = new Map();
   readonly #entries = new Map<H, Entry<H>>();
-  readonly #attempts: OpenAttempts<H>;
+  readonly #attempts = new OpenAttempts<H>();
   readonly #runtime: Runtime;
   readonly #nobody = stranger<H>();
+  #isClosed = false;
 
-  constructor(runtime: Runtime, clock: Clock) {
+  constructor(runtime: Runtime) {
     this.#runtime = runtime;
-    this.#attempts = new OpenAttempts(clock);
   }
 
   /** Resolves once the promise callbacks that are pending, and all that they lead to, have run. */
@@ -83,7 +93,7 @@ export class Ownership<H extends Held> {
     const scope = new Scope(this, outer?.scope, hold, this.#entries.get(hold)?.owner);
     let result: T | PromiseLike<T>;
     try {
-      result = context.run({ scope, attempt: outer?.attempt }, fn, argument);
+      result = context.run({ scope, begun: outer?.begun }, fn, argument);
     } catch (error) {
       scope.end();
       return settled(true, error);
@@ -96,7 +106,7 @@ export class Ownership<H extends Held> {
     const scope = new Scope(this, this.#context()?.scope, undefined, new Owner<H>(id));
     let result: T | undefined;
     try {
-      result = context.run({ scope, attempt: undefined }, fn);
+      result = withNothingReceived(() => context.run({ scope, begun: undefined }, fn));
     } finally {
       if (!isThenable(result)) scope.end();
     }
@@ -108,16 +118,32 @@ export class Ownership<H extends Held> {
 
   runDetached<T>(fn: () => T): T {
     // A new object, because `run` does not restore an unchanged context, and an attempt made by `fn` would leak out.
-    return context.run({ scope: undefined, attempt: undefined }, fn);
+    const result = withNothingReceived(() => context.run({ scope: undefined, begun: undefined }, fn));
+    if (result instanceof Promise) detach(result);
+    return result;
   }
 
-  /** Marks the calling flow with a new attempt through `object`. */
-  beginAttempt(targets: readonly Target[], object: object): Attempt<H> {
+  /** Begins an attempt through `object`. Whoever awaits the promise that `take` gives has that attempt as its own. */
+  attempt<T>(
+    targets: readonly Target[],
+    object: object,
+    take: (attempt: Attempt<H>) => Promise<T>,
+  ): Promise<T> {
+    if (!this.#isClosed) traceOutcomes(this);
+    const lock = { client: this, targets, object };
     const outer = this.#context();
-    const attempt = new Attempt({ client: this, targets, object }, outer?.attempt);
-    context.enterWith({ scope: outer?.scope, attempt });
+    const begun = outer?.begun ?? NONE;
+    const attempt = new Attempt<H>(
+      lock,
+      newestReceived<H>(lock)?.attempt ?? lastReceived<H>(lock),
+      begun.find((each) => each.isOn(lock)),
+    );
+    const kept = begun.filter((each) => each.isPending || each.isOpen).slice(0, MAX_BEGUN - 1);
+    context.enterWith({ scope: outer?.scope, begun: [attempt, ...kept] });
     this.#attempts.add(attempt);
-    return attempt;
+    const taking = take(attempt);
+    carry(taking, attempt);
+    return taking;
   }
 
   settleAttempt(attempt: Attempt<H>, hold: H | undefined): void {
@@ -125,19 +151,28 @@ export class Ownership<H extends Held> {
     this.#attempts.settled(attempt);
   }
 
+  /** The hold on the lock of `attempt` that the running function has, or one that awaits it. */
+  holdBefore({ lock }: Attempt<H>): H | undefined {
+    const received = newestReceived<H>(lock);
+    if (!received?.attempt.isHeld) return undefined;
+    return isOwnRun(received.run) || received.attempt.leadsTo(new Stack())
+      ? received.attempt.hold
+      : undefined;
+  }
+
   /** What the running code may have attempted on this lock. */
   attribute(targets: readonly Target[], object: object): Attribution<H> {
     const lock = { client: this, targets, object };
-    const newest = this.#context()?.attempt?.search(lock);
-    const attribution = this.#attempts.attribute(lock, newest);
-    const isOwners = newest?.owner && !newest.isHeld && attribution.by !== 'stack';
-    return isOwners && newest.distance(new Stack()) < Infinity
-      ? { ...attribution, owner: newest.owner }
-      : attribution;
+    const begun = this.#context()?.begun ?? NONE;
+    return this.#attempts.attribute(
+      lock,
+      begun.filter((each) => each.isOn(lock)),
+    );
   }
 
-  unlockRefused(attribution: Attribution<H>): void {
-    this.#attempts.refused(attribution);
+  close(): void {
+    this.#isClosed = true;
+    stopTracing(this);
   }
 
   holdings(caller: Caller<H>, target: Target): Holdings<H> {
@@ -226,12 +261,15 @@ function follow<H extends Held>(
     scope.end();
     return settled(false, result);
   }
+  // A release may settle the promise of the next waiter, which must not receive the function's attempts.
   const chain = Promise.resolve(result).then(
     (value) => {
+      stopCarrying();
       scope.end();
       settled(false, value);
     },
     (error: unknown) => {
+      stopCarrying();
       scope.end();
       settled(true, error);
     },

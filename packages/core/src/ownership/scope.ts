@@ -5,7 +5,6 @@ import type { Owner } from './owner.js';
 
 /** How many running scopes with calls inside them hold each key. It spares deep nesting a search of every level. */
 const enclosingKeys = new Map<string, number>();
-let tags = 0;
 
 /**
  * One run of a `withLock` callback or an `asOwner` function. Async context leads from a call to the scopes that it was
@@ -88,8 +87,7 @@ export class Scope<H extends Held> {
   tagOutwards(): void {
     this.#find((scope) => {
       if (scope.#tag !== undefined) return true;
-      if (scope.#result && scope.#resolve)
-        tagTrace((scope.#tag = `redlatch scope ${++tags}`), scope.#result, scope.#resolve);
+      if (scope.#result && scope.#resolve) scope.#tag = tagTrace(scope.#result, scope.#resolve);
       return false;
     });
   }

@@ -87,9 +87,14 @@ async function faultsOf(program: Program, referee: Referee, newClient: () => Loc
     }),
   );
 
-  for (const { handler, times, afterMs, process, workMs } of program.requests) {
+  // These are running services. unlock.test.ts has the calls that began before a process first locked.
+  await (await probe.getLock(`${run} first`).lock()).unlock();
+
+  for (const { handler, times, afterMs, process, workMs, invalid } of program.requests) {
     const handle = processes[process][handler % program.handlers.length];
-    const places = Array.from({ length: times }, () => new Place(referee, undefined, true, workMs).apart());
+    const places = Array.from({ length: times }, (_, index) =>
+      new Place(referee, undefined, true, workMs, index === invalid).apart(),
+    );
     const serve = (at: Place) => void handle(at).then(() => at.end(), refused);
     void sleep(afterMs).then(() => places.forEach(serve));
   }
@@ -170,8 +175,8 @@ describe('random crowds', () => {
   });
 });
 
-test('the programs reached re-entry, timeouts, lost holds, and refused and doubtful unlocks', () => {
+test('the programs reached re-entry, timeouts, lost holds, and refused unlocks', () => {
   expect([...seen]).toEqual(
-    expect.arrayContaining(['re-entry', 'told', 'LOCK_TIMEOUT', 'LOCK_LOST', 'LOCK_NOT_HELD']),
+    expect.arrayContaining(['re-entry', 'LOCK_TIMEOUT', 'LOCK_LOST', 'LOCK_NOT_HELD']),
   );
 });

@@ -29,7 +29,7 @@ interface Attempt {
 
 const QUEUES = ['fastq', 'asyncQueue', 'pQueue'] as const;
 const STARTS = ['call', 'then', 'timer', 'immediate', 'tick', 'emitter', 'detached', ...QUEUES] as const;
-const ROUTES = ['direct', 'service', 'slowService', 'retry'] as const;
+const ROUTES = ['direct', 'service', 'slowService', 'chain', 'parallel', 'retry'] as const;
 const UNLOCKS = ['plain', 'always', 'guarded', 'hold'] as const;
 
 type Step =
@@ -56,7 +56,15 @@ export interface Program {
   /** A handler calls only later ones. */
   handlers: Step[][];
   /** Each calls a handler `times` times in one tick, in one of two processes. */
-  requests: { handler: number; times: number; afterMs: number; process: number; workMs?: number }[];
+  requests: {
+    handler: number;
+    times: number;
+    afterMs: number;
+    process: number;
+    workMs?: number;
+    /** Which of these calls gives up before it locks, and still runs its `finally`. */
+    invalid?: number;
+  }[];
 }
 
 const pause = fc.constantFrom(0, 2, 8, 30);
@@ -140,6 +148,7 @@ export function crowds(watchdogMs: number): fc.Arbitrary<Program> {
     afterMs: fc.constantFrom(...moments),
     process: fc.nat(1),
     workMs: fc.constantFrom(...moments),
+    invalid: mostly(-1, 0, 1, 2),
   });
   return fc.record({
     handlers: lock.map((step) => [[step]]),
@@ -155,6 +164,12 @@ const HELPERS: Record<string, string> = {
   slowService: `async function slowService(get, method, options) {
     await sleep(0);
     return await get()[method](options);
+  }`,
+  chain: `function chain(get, method, options) {
+    return sleep(0).then(() => get()[method](options)).finally(() => sleep(0));
+  }`,
+  parallel: `async function parallel(get, method, options) {
+    return (await Promise.all([sleep(0).then(() => get()[method](options)), sleep(1)]))[0];
   }`,
   retry: `async function retry(get, method, options) {
     for (let left = 3; left > 0; left--) {
@@ -232,7 +247,7 @@ export function sourceOf({ handlers }: Program, targets: Target[]): string {
       step.unlock
     ];
     const ending = lines('} finally {', step.unlock !== 'hold' && `${at}.unlocking();`, unlock, '}');
-    const attempt = `const ${hold} = await ${take};`;
+    const attempt = `const ${hold} = ${step.lingerMs === undefined ? '' : `${at}.isInvalid ? null : `}await ${take};`;
     const linger = `await sleep(${step.lingerMs});`;
     const failure = step.lingerMs
       ? lines('} else {', linger, '}', '} catch (error) {', 'refused(error);', linger)
@@ -266,10 +281,7 @@ export function sourceOf({ handlers }: Program, targets: Target[]): string {
         return lines(from(`attempt(${step.target})`), caught(call));
       }
       case 'lock':
-        return lines(
-          from(`attempt(${step.target}, '${step.route === 'slowService' ? 'hidden' : 'bare'}')`),
-          bare(step, inner, id),
-        );
+        return lines(from(`attempt(${step.target}, 'bare')`), bare(step, inner, id));
       case 'start':
         return lines(
           from(step.by in ENQUEUE ? "apart('queued')" : 'apart()'),

@@ -14,8 +14,6 @@ interface Entry {
   target: Target;
   /** Taken by `lock()` or `tryLock()`. */
   bare: boolean;
-  /** Taken behind a helper that awaits first, where nothing tells two runs of a function apart. */
-  hidden?: boolean;
   /** The entries of the same name that it may re-enter. */
   ancestors: Entry[];
   owners: Owner[];
@@ -59,8 +57,6 @@ export class Referee {
   readonly released = ({ hold }: { hold: UnfencedHold }): void => {
     const entry = this.entries.get(hold);
     if (!entry || !(entry.robbed || this.inside.has(entry))) return;
-    // Its own unlock() and that of a run which failed long ago look the same. It must have been told first.
-    if (entry.hidden && !entry.robbed && hold.signal.aborted) return void this.seen.add('told');
     // An owner's unlock() may release any hold of that owner.
     if (entry.owners.some(({ hasUnlocked }) => hasUnlocked)) return;
     this.faults.push(`Freed by someone else's unlock: ${describe(entry)}`);
@@ -107,6 +103,8 @@ export class Place {
     private readonly parent?: Place,
     private awaited = true,
     readonly workMs: number = parent?.workMs ?? 0,
+    /** Its request gives up before it locks. */
+    readonly isInvalid: boolean = parent?.isInvalid ?? false,
   ) {}
 
   /** The nearest hold that the code here could have been handed, awaited or not. */
@@ -123,10 +121,9 @@ export class Place {
     return this.parent!.chain().some(({ entry, inQueue }) => entry || inQueue) ? 50 : undefined;
   }
 
-  attempt(index: number, bare?: 'bare' | 'hidden'): Place {
+  attempt(index: number, bare?: 'bare'): Place {
     const place = new Place(this.referee, this);
     place.entry = place.entryFor(this.referee.targets[index], bare !== undefined);
-    place.entry.hidden = bare === 'hidden';
     return place;
   }
 

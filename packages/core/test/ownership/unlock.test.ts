@@ -12,6 +12,7 @@ import {
   simulated,
   sleep,
   times,
+  waitFor,
 } from '../support/index.js';
 
 const exclusive = { needs: ['exclusive' as const] };
@@ -170,11 +171,90 @@ contract('an attempt inside a wrapper that awaits first is unlocked through its 
   await expectCycle(trial, lock, take);
 });
 
+type Take = () => Promise<Hold | null>;
+
+/** Ways to reach `tryLock()` that async context alone does not lead back from. */
+const HELPERS: Record<string, (take: Take) => Promise<Hold | null>> = {
+  'awaits first': async (take) => (await sleep(1), await take()),
+  'returns the promise': async (take) => (await sleep(1), take()),
+  'awaits afterwards too': async (take) => {
+    await sleep(1);
+    const hold = await take();
+    await sleep(1);
+    return hold;
+  },
+  'is a promise chain': (take) =>
+    sleep(1)
+      .then(take)
+      .finally(() => sleep(1)),
+  'makes its own promise': (take) => new Promise((resolve) => void sleep(1).then(take).then(resolve)),
+  'uses Promise.all': async (take) => (await Promise.all([sleep(1).then(take), 5, sleep(20)]))[0],
+  'uses Promise.race': (take) => Promise.race([sleep(1).then(take), gate().opened as Promise<never>]),
+  'uses an async generator': async (take) => {
+    async function* attempts() {
+      yield (await sleep(1), await take());
+    }
+    for await (const hold of attempts()) return hold;
+    return null;
+  },
+};
+
+for (const [how, helper] of Object.entries(HELPERS)) {
+  scenario(`behind a helper that ${how}, each run unlocks its own attempt`, async (scope) => {
+    const locks = await scope.client();
+    await (await locks.getLock('first').lock()).unlock();
+    const shared = locks.getLock(scope.name);
+    for (const lockOf of [() => shared, () => locks.getLock(scope.name)]) {
+      const take = () => helper(() => lockOf().tryLock());
+      const lock = { unlock: () => lockOf().unlock() } as Lock;
+      const [first, careless, careful] = [
+        await holder(lock, take),
+        await holder(lock, take),
+        await holder(lock, take),
+      ];
+      expect([careless.hold, careful.hold]).toEqual([null, null]);
+      expect(await careless.finish()).toBeInstanceOf(LockNotHeldError);
+      expect([await first.finish(), first.hold.signal.aborted]).toEqual(['unlocked', false]);
+
+      const next = await holder(lock, take);
+      expect(await careful.finish()).toBeInstanceOf(LockNotHeldError);
+      expect([await next.finish(), next.hold.signal.aborted]).toEqual(['unlocked', false]);
+      expect(await shared.isLocked()).toBe(false);
+    }
+  });
+}
+
 simulatedContract(
-  'behind such a wrapper, a collision fails one unlock(), the hold runs out, and the next cycle works',
+  'behind a helper, the unlock() of a run that failed long ago leaves the present holder alone',
   async (trial) => {
     const lock = await trial.lock({ watchdogMs: watchdogMs() });
     const take = async () => (await sleep(1), await lock.tryLock());
+    const elsewhere = await (await trial.rival()).lock();
+    const failed = await holder(lock, take);
+    await elsewhere.unlock();
+    await sleep(600_000);
+
+    const present = await holder(lock, take);
+    expect(await failed.finish()).toBeInstanceOf(LockNotHeldError);
+    await expectRenewed(trial, present.hold);
+    expect(await present.finish()).toBe('unlocked');
+  },
+  exclusive,
+);
+
+/** A helper that hands its outcome over in a variable, so that no promise leads from the attempt to its caller. */
+const untraceable = (take: Take) => () =>
+  new Promise<Hold | null>((resolve) => {
+    let outcome: Hold | null | undefined;
+    void sleep(1).then(async () => void (outcome = await take()));
+    void waitFor(() => outcome !== undefined).then(() => resolve(outcome!));
+  });
+
+simulatedContract(
+  'where the caller cannot be told, a collision fails one unlock(), the hold runs out, and the next cycle works',
+  async (trial) => {
+    const lock = await trial.lock({ watchdogMs: watchdogMs() });
+    const take = untraceable(() => lock.tryLock());
     const [first, second] = [await holder(lock, take), await holder(lock, take)];
     expect(second.hold).toBeNull();
     await sleep(20);
@@ -206,7 +286,7 @@ simulated(
   async (scope) => {
     const locks = await scope.client({ watchdogMs: watchdogMs() });
     const lock = locks.getLock(scope.name);
-    const take = async () => (await sleep(1), await lock.tryLock());
+    const take = untraceable(() => lock.tryLock());
     const [first, failed] = [await holder(lock, take), await holder(lock, take)];
     await sleep(20);
     expect(await failed.finish()).toBeInstanceOf(AmbiguousOwnerError);
@@ -225,7 +305,7 @@ simulatedContract(
   'an unlock() that may be that of a run which failed long ago tells the present holder',
   async (trial) => {
     const lock = await trial.lock();
-    const take = async () => (await sleep(1), await lock.tryLock());
+    const take = untraceable(() => lock.tryLock());
     const elsewhere = await (await trial.rival()).lock();
     const failed = await holder(lock, take);
     await elsewhere.unlock();
@@ -241,7 +321,7 @@ simulatedContract(
 simulated('such an unlock() leaves no more permit holders untold than there are permits', async (scope) => {
   const semaphoreOf = async () => (await scope.client()).getSemaphore(scope.name, { permits: 2 });
   const [semaphore, rival] = await times(2, semaphoreOf);
-  const take = async () => (await sleep(1), await semaphore.tryLock());
+  const take = untraceable(() => semaphore.tryLock());
   const all = await rival.lock({ permits: 2 });
   const failed = await holder(semaphore, take);
   await all.unlock();
@@ -266,7 +346,7 @@ simulated('failures that were retried abort no signal', async (scope) => {
   expect([await retrying.finish(), retrying.hold.signal.aborted]).toEqual(['unlocked', false]);
 });
 
-simulated('the late unlock() of a failed promise chain tells the present holder', async (scope) => {
+simulated('the late unlock() of a failed promise chain leaves the present holder alone', async (scope) => {
   const lock = (await scope.client()).getLock(scope.name);
   const take = async () => (await sleep(1), await lock.tryLock());
   const holds: Hold[] = [];
@@ -277,16 +357,16 @@ simulated('the late unlock() of a failed promise chain tells the present holder'
   await (await scope.client()).getLock(scope.name).lock({ leaseMs: 100 });
   const failed = request(run);
   await sleep(200);
-  const holding = request(run).catch(() => {});
-  await failed;
-  expect(holds[0].signal.reason).toBeInstanceOf(LockLostError);
+  const holding = request(run);
+  await expect(failed).rejects.toBeInstanceOf(LockNotHeldError);
+  expect([holds[0].signal.aborted, await lock.isLocked()]).toEqual([false, true]);
   await holding;
 });
 
 simulated('two retries of one failure do not hide a later failure', async (scope) => {
   const semaphoreOf = async () => (await scope.client()).getSemaphore(scope.name, { permits: 2 });
   const [semaphore, rival] = await times(2, semaphoreOf);
-  const take = async () => (await sleep(1), await semaphore.tryLock());
+  const take = untraceable(() => semaphore.tryLock());
   let all = await rival.lock({ permits: 2 });
   await request(async () => {
     expect(await semaphore.tryLock()).toBeNull();
@@ -307,7 +387,7 @@ for (const watched of [false, true]) {
     `readers that cannot be told apart all unlock, and ${watched ? 'early' : 'late'} signals tell of a loss`,
     async (scope) => {
       const lock = (await scope.client()).getReadWriteLock(scope.name).readLock();
-      const take = async () => (await sleep(1), await lock.lock());
+      const take = untraceable(() => lock.lock());
       const readers = await times(3, () => holder(lock, take));
       const early = watched ? readers.map(({ hold }) => hold.signal) : [];
       // The first hold goes, though the last reader asked.
@@ -327,20 +407,30 @@ for (const watched of [false, true]) {
   );
 }
 
-for (const [how, guarded, start] of [
-  [
-    'as two requests',
-    true,
-    (handle) => Promise.all([true, false].map((valid) => request(() => handle(valid)))),
-  ],
-  [
-    'as two requests',
-    false,
-    (handle) => Promise.all([true, false].map((valid) => request(() => handle(valid)))),
-  ],
-  ['under Promise.all', true, (handle) => Promise.all([true, false].map(handle))],
-  ['under Promise.all', false, (handle) => Promise.all([true, false].map(handle))],
-] as const) {
+type Handle = (isValid: boolean) => Promise<string>;
+
+/** Ways to start a valid run and then an invalid one. */
+const STARTS: Record<string, (handle: Handle) => Promise<string[]>> = {
+  'as two requests': (handle) => Promise.all([true, false].map((valid) => request(() => handle(valid)))),
+  'under Promise.all': (handle) => Promise.all([true, false].map(handle)),
+  'awaited by nobody, in one tick': async (handle) => {
+    const outcomes: string[] = [];
+    [true, false].forEach(
+      (valid, index) => void handle(valid).then((outcome) => (outcomes[index] = outcome)),
+    );
+    await waitFor(() => outcomes.filter(Boolean).length === 2);
+    return outcomes;
+  },
+  'from one async resource, as on a keep-alive socket': async (handle) => {
+    const socket = new AsyncResource('socket');
+    const start = (valid: boolean) => request(() => socket.runInAsyncScope(handle, null, valid));
+    return Promise.all([start(true), start(false)]);
+  },
+};
+
+for (const [how, guarded] of Object.keys(STARTS).flatMap((how) =>
+  [true, false].map((each) => [how, each] as const),
+)) {
   simulatedContract(
     `a run that fails before it locks leaves another run's hold alone: ${how}, ${guarded ? '' : 'un'}guarded`,
     async (trial) => {
@@ -363,7 +453,7 @@ for (const [how, guarded, start] of [
           rejected.open();
         }
       }
-      expect(await start(handle)).toEqual(['held', 'invalid']);
+      expect(await STARTS[how](handle)).toEqual(['held', 'invalid']);
       await trial.untilFree();
     },
     { real },
@@ -394,7 +484,10 @@ simulated(
     const released: unknown[] = [];
     locks.on('released', ({ hold }) => released.push(hold));
     const holders = await times(3, () =>
-      holder(semaphore, async () => (await sleep(1), await semaphore.lock())),
+      holder(
+        semaphore,
+        untraceable(() => semaphore.lock()),
+      ),
     );
     expect(await Promise.all(holders.map(({ finish }) => finish()))).toEqual(Array(3).fill('unlocked'));
     expect(await semaphore.isLocked()).toBe(false);
@@ -405,7 +498,10 @@ simulated(
 simulated('a permit that a re-entry still uses stands in for no other', async (scope) => {
   const semaphore = (await scope.client()).getSemaphore(scope.name, { permits: 2 });
   const [, second] = await times(2, () =>
-    holder(semaphore, async () => (await sleep(1), await semaphore.lock())),
+    holder(
+      semaphore,
+      untraceable(() => semaphore.lock()),
+    ),
   );
   const reentry = second.hold.reenter(() => sleep(100));
   await sleep(1);
@@ -438,7 +534,7 @@ simulatedContract(
       await sleep(1000);
     }
     await Promise.race([branch(), sleep(100)]);
-    expect(await lock.unlock().catch((error) => error)).toBeInstanceOf(AmbiguousOwnerError);
+    expect(await lock.unlock().catch((error) => error)).toBeInstanceOf(LockLostError);
     expect(hold.remainingMs).toBeGreaterThan(0);
   },
 );
@@ -459,14 +555,14 @@ simulated(
   'readers that cannot be told apart all pass their guards, and leave the lock free',
   async (scope) => {
     const lock = (await scope.client()).getReadWriteLock(scope.name).readLock();
-    const take = async () => (await sleep(1), await lock.lock());
+    const take = untraceable(() => lock.lock());
     async function read(workMs: number) {
       await take();
       await sleep(workMs);
       if (await lock.isHeldByCurrentOwner()) await lock.unlock();
     }
     for (let index = 0; index < 8; index++) void request(() => read(5 + index / 10));
-    await sleep(100);
+    await sleep(1000);
     expect(await lock.isLocked()).toBe(false);
   },
 );
