@@ -5,7 +5,7 @@ import { isOwnRun, receivedHere, untracedAttempts } from './outcomes.js';
 import type { Owner } from './owner.js';
 import type { Received } from './received.js';
 
-/** The most failed attempts that are kept for one lock, and lost ones for all. */
+/** The most failed or lost attempts that a client keeps. */
 const MAX_ENDED = 1024;
 
 /** Which attempts an `unlock()` or a query may be about. */
@@ -50,7 +50,7 @@ export function lastReceived<H extends Held>(lock: LockIdentity): Attempt<H> | u
 /** One client's attempts, and which of them an `unlock()` means. */
 export class OpenAttempts<H extends Held> {
   readonly #byKey = new Map<string, Open<H>>();
-  readonly #lost = new Set<Attempt<H>>();
+  readonly #ended = new Set<Attempt<H>>();
   /** The lock objects through which an attempt has ever failed or been lost. */
   readonly #contended = new WeakSet<object>();
 
@@ -144,10 +144,9 @@ export class OpenAttempts<H extends Held> {
     // The end of a hold that a refusal left to run out must not cause the next refusal.
     if (mayUnlock && !attempt.wasRefused) {
       open.ended.set(attempt, nextSerial());
-      if (attempt.hold) this.#lost.add(attempt);
+      this.#ended.add(attempt);
     }
-    const [oldest] =
-      open.ended.size > MAX_ENDED ? open.ended.keys() : this.#lost.size > MAX_ENDED ? this.#lost : [];
+    const [oldest] = this.#ended.size > MAX_ENDED ? this.#ended : [];
     if (oldest) this.#forget(this.#byKey.get(keyOf(oldest.lock)) as Open<H>, oldest);
     if (open.active.size > 0) return;
     for (const each of open.ended.keys()) if (!each.hold || !each.isOpen) this.#forget(open, each);
@@ -156,7 +155,7 @@ export class OpenAttempts<H extends Held> {
 
   #forget(open: Open<H>, attempt: Attempt<H>): void {
     open.ended.delete(attempt);
-    this.#lost.delete(attempt);
+    this.#ended.delete(attempt);
     if (open.active.size + open.ended.size === 0) this.#byKey.delete(keyOf(attempt.lock));
   }
 }

@@ -75,6 +75,11 @@ export function spansSlots(error: Error): boolean {
   return /^(ERR )?CROSSSLOT\b/.test(error.message);
 }
 
+/** Whether a command failed because the server is no longer the primary. */
+export function isDemoted(error: Error): boolean {
+  return error.message.includes('READONLY');
+}
+
 /** Whether the server itself turned a whole command down, for a reason that will last. */
 export function isRefusal(error: Error): boolean {
   return REFUSAL.test(error.message) && !PASSING.test(error.message);

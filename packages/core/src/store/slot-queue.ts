@@ -13,7 +13,16 @@ import {
   URGENT,
 } from './batch.js';
 import type { ReplicaState, Replication } from './replication.js';
-import { decode, DROPPED, failed, isMigrating, isRefusal, type Reply, spansSlots } from './replies.js';
+import {
+  decode,
+  DROPPED,
+  failed,
+  isDemoted,
+  isMigrating,
+  isRefusal,
+  type Reply,
+  spansSlots,
+} from './replies.js';
 import type { ReplyThrottle } from './reply-throttle.js';
 import type { Runner } from './runner.js';
 
@@ -383,7 +392,7 @@ export class SlotQueue implements Timer {
     const { operations } = batch;
     this.lastError = error;
     this.host.replication.forget(this.#replicas);
-    if (error.message.includes('READONLY')) this.host.replication.demoted(this.#replicas);
+    if (isDemoted(error)) this.host.replication.demoted(this.#replicas);
     const refused = isRefusal(error);
     const migrating = isMigrating(error);
     if (spansSlots(error) && this.host.regroup(this, operations)) {

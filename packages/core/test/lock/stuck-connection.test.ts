@@ -3,6 +3,7 @@ import { contract, simulatedContract, type Trial } from '../contract/kinds.js';
 import {
   failureOf,
   gate,
+  holdBack,
   now,
   scenario,
   settlesWithin,
@@ -81,15 +82,7 @@ contract(
 
 simulated('a request that no connection answers times out, though others are answered', async (scope) => {
   const { locks, connections } = await scope.open();
-  const { adapter } = connections[0];
-  const { run, openConfirmer } = adapter;
-  const unlessDoomed = <T>({ keys }: { keys: string[] }, send: () => Promise<T>) =>
-    keys.join().includes('doomed') ? new Promise<T>(() => {}) : send();
-  adapter.run = (call) => unlessDoomed(call, () => run(call));
-  adapter.openConfirmer = () => {
-    const confirmer = openConfirmer();
-    return { ...confirmer, run: (call, ...rest) => unlessDoomed(call, () => confirmer.run(call, ...rest)) };
-  };
+  holdBack(connections[0].adapter, /doomed/);
   const asked = now();
   const failure = failureOf(locks.getLock('doomed').isLocked());
   while (!(await settlesWithin(failure, 100))) await locks.getLock('other').withLock(() => {});
@@ -225,19 +218,10 @@ simulatedContract(
   'an attempt that timed out, and lands after a later one was unlocked, is undone at once',
   async (t) => {
     const { lock, connections } = await warm(t);
-    const { adapter } = connections[0];
-    const { run, openConfirmer } = adapter;
-    const flowing = gate();
-    let delayed: string[] | undefined;
-    const pass = <T>({ args }: { args: string[] }, send: () => Promise<T>) =>
-      args === (delayed ??= args) ? flowing.opened.then(send) : send();
-    adapter.run = (call) => pass(call, () => run(call));
-    adapter.openConfirmer = () => {
-      const confirmer = openConfirmer();
-      return { ...confirmer, run: (call, ...rest) => pass(call, () => confirmer.run(call, ...rest)) };
-    };
+    let delayed: unknown;
+    const flow = holdBack(connections[0].adapter, ({ args }) => args === (delayed ??= args));
     await lock.withLock(() => {});
-    flowing.open();
+    flow();
     await sleep(10);
     expect(await t.isFree()).toBe(true);
   },

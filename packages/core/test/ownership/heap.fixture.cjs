@@ -56,6 +56,29 @@ const cases = {
     return figures;
   },
 
+  async attempts() {
+    const locks = await client();
+    const names = range(100);
+    await Promise.all(names.map((name) => locks.getLock(`busy ${name}`).lock()));
+    const figures = { failed: 0, unlocked: 0 };
+    const take = async (name) => (await null, await locks.getLock(name).tryLock());
+    async function run(name) {
+      if (!(await take(`busy ${name}`))) figures.failed++;
+      if (await take(name))
+        await locks
+          .getLock(name)
+          .unlock()
+          .then(() => figures.unlocked++);
+    }
+    let before;
+    for (let round = 0; round < 100; round++) {
+      if (round === 30) before = await heapBytes();
+      await Promise.all(names.map(run));
+    }
+    figures.bytesPerRun = ((await heapBytes()) - before) / 7000;
+    return figures;
+  },
+
   async handOver() {
     const [producer, worker] = [await client(), await client()];
     const names = range(5000);

@@ -13,9 +13,6 @@ import {
 } from '../support/index.js';
 import { GC_FLAGS } from '../support/gc-flags.js';
 
-// A case is up to 25,000 round trips in a row, and on a busy machine each waits for a core.
-jest.setTimeout(300_000);
-
 /** Only two at a time, since each keeps a core busy. */
 function onEachAdapter(
   title: string,
@@ -38,7 +35,7 @@ async function measure(scope: Scope, name: string): Promise<Record<string, numbe
   const { stdout } = await promisify(execFile)(
     process.execPath,
     ['--expose-gc', ...GC_FLAGS, '--max-old-space-size=512', ...fixture],
-    { timeout: 290_000 },
+    { timeout: 110_000 },
   );
   return JSON.parse(stdout);
 }
@@ -48,6 +45,16 @@ onEachAdapter('a callback that ends with `void again()` queues each run, on a fl
   expect(figures).toMatchObject({ runs: 25_000, repeatedTokens: 0, rivalTurns: 1 });
   expect(figures.bytesPerRun).toBeLessThan(40);
 });
+
+onEachAdapter(
+  'a loop of attempts that fail or are unlocked, behind a helper, keeps a flat heap',
+  async (scope) => {
+    const figures = await measure(scope, 'attempts');
+    expect(figures).toMatchObject({ failed: 10_000, unlocked: 10_000 });
+    expect(figures.bytesPerRun).toBeLessThan(40);
+  },
+  ['ioredis'],
+);
 
 onEachAdapter('a producer reports 5,000 handed-over locks as released, and keeps none', async (scope) => {
   expect(await measure(scope, 'handOver')).toEqual({ released: 5000, lost: 0, kept: 0 });

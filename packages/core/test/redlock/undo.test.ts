@@ -1,5 +1,5 @@
-import { LockUnavailableError, type RedisAdapter, type ScriptCall } from 'redlatch';
-import { contention, failureOf, gate, sleep, waitFor, type Scope } from '../support/index.js';
+import { LockUnavailableError } from 'redlatch';
+import { contention, failureOf, holdBack, sleep, waitFor, type Scope } from '../support/index.js';
 import {
   behindProxies,
   eraseOn,
@@ -89,20 +89,6 @@ onNodes(3, 'a cancelled attempt is undone where it was granted', async (scope) =
   for (const proxy of proxies) proxy.heal();
   await caughtUp(scope, connections);
 });
-
-/** Holds back the first `count` scripts that have `verb`, on any connection, until the returned function is called. */
-function holdBack(adapter: RedisAdapter, verb: RegExp, count = Infinity): () => void {
-  const flowing = gate();
-  const { run, openConfirmer } = adapter;
-  const pass = <T>({ args }: ScriptCall, send: () => Promise<T>) =>
-    verb.test(args.join(' ')) && count-- > 0 ? flowing.opened.then(send) : send();
-  adapter.run = (call) => pass(call, () => run(call));
-  adapter.openConfirmer = () => {
-    const confirmer = openConfirmer();
-    return { ...confirmer, run: (call, ...rest) => pass(call, () => confirmer.run(call, ...rest)) };
-  };
-  return flowing.open;
-}
 
 onSimulatedNodes(
   3,

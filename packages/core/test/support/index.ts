@@ -22,6 +22,7 @@
  */
 export * from './async.js';
 export * from './child.js';
+export * from './hold-back.js';
 export { getters } from './open.cjs';
 export * from './scope.js';
 export * from './simulation/simulated.js';
