@@ -107,7 +107,7 @@ export class Attempt<H extends Held = Held> {
     const own = this.lock.targets;
     if (client !== this.lock.client || targets.length !== own.length) return false;
     // A write hold may have been downgraded.
-    const { kind } = this.#hold?.target ?? own[0];
+    const kind = this.#hold?.target.kind ?? (own[0] as Target).kind;
     return targets.every(
       (target, index) => sameLock(target, own[index] as Target) && sameMode(target.kind, kind),
     );
