@@ -47,7 +47,9 @@ function verbs.acquire(view, id, args)
   local may_reenter = args.mayReenter or args.intent == 'reenter' or args.intent == 'heal'
   local owners_token = info.owner and may_reenter and cache.get(view, 't:' .. info.owner)
   if holder then
-    return grant(view, id, args, holder, holder.token == '0' and owners_token)
+    -- A re-entry that is asked for again keeps its owner's token.
+    local reenters = holder.token == '0' or holders.has_company(view, holder)
+    return grant(view, id, args, holder, reenters and owners_token)
   elseif owners_token then
     if info.mode == 'w' and args.intent ~= 'heal' and not cache.get(view, 'w:' .. info.owner) then
       return 'deadlock'

@@ -51,6 +51,8 @@ export interface Votes {
   asked: number;
   /** One bit for each node that has answered its release. */
   freed: number;
+  /** One bit for each node whose grant came while its release was on its way. It gets a second release. */
+  crossed: number;
   /** One bit for each node whose vote it has given back, and not won again. The yield may still be on its way. */
   yielded: number;
   /** Stands for the attempt that is being counted, or has won. */

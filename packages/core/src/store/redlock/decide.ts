@@ -1,5 +1,7 @@
-import { type Busy, type Entry, GONE, type Granted, OK, type Reply, type State } from '../replies.js';
+import { type Busy, type Entry, failed, GONE, type Granted, OK, type Reply, type State } from '../replies.js';
 import { count, type Quorum, type Replies } from './quorum-call.js';
+
+const DISAGREEMENT = failed(new Error('no majority agrees on the fencing token of the hold to re-enter'));
 
 function ofType<T extends Reply['type']>(replies: Replies, type: T): Extract<Reply, { type: T }>[] {
   return replies.filter((reply): reply is Extract<Reply, { type: T }> => reply?.type === type);
@@ -15,7 +17,7 @@ export function decideAcquire(
   replies: Replies,
   final: boolean,
 ): Reply | Unagreed | undefined {
-  if (count(replies, 'granted') >= majority) return agreeOnToken(ofType(replies, 'granted'), majority);
+  if (count(replies, 'granted') >= majority) return agreeOnToken(ofType(replies, 'granted'), majority, final);
   const busy = count(replies, 'busy');
   if (busy < blocking) {
     const refusal = replies.find(
@@ -30,11 +32,14 @@ export function decideAcquire(
   return mergeBusy(ofType(replies, 'busy'), majority);
 }
 
-function agreeOnToken(grants: Granted[], majority: number): Granted | Unagreed {
+function agreeOnToken(grants: Granted[], majority: number, final: boolean): Reply | Unagreed | undefined {
   const reentries = grants.filter((grant) => grant.reenteredToken > 0);
-  // A node that granted the first hold late can only have a higher token than the agreed one.
-  if (reentries.length >= majority)
-    return reentries.reduce((low, grant) => (grant.reenteredToken < low.reenteredToken ? grant : low));
+  if (reentries.length >= majority) {
+    // A node that granted the first hold late, or missed its reassignment, has another token than the holder.
+    const isAgreed = ({ reenteredToken }: Granted): boolean =>
+      reentries.filter((other) => other.reenteredToken === reenteredToken).length >= majority;
+    return reentries.find(isAgreed) ?? (final ? DISAGREEMENT : undefined);
+  }
   // Every earlier token is known to a majority, so the highest of any majority is above them all.
   const highest = grants.reduce((high, grant) => (grant.token > high.token ? grant : high));
   if (reentries.length === 0 && grants.every((grant) => grant.token === highest.token)) return highest;

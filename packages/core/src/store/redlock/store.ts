@@ -62,6 +62,7 @@ export class RedlockStore implements Store, Quorum {
       rank: follows?.votes?.rank ?? first.token,
       asked: 0,
       freed: 0,
+      crossed: 0,
       yielded: 0,
       token: 0,
     });
@@ -108,8 +109,12 @@ export class RedlockStore implements Store, Quorum {
       const heard = (reply: Reply): void => {
         given[node.index] = reply;
         if (reply.type === 'granted' && votes.standing === given) votes.yielded &= ~node.bit;
-        // A release that was answered first may have overtaken this grant.
-        if (reply.type === 'granted' && (undone || votes.freed & node.bit)) undo(node, reply);
+        if (reply.type === 'granted') {
+          // The release may have overtaken this grant. If it is still on its way, an undo must not overtake it in turn.
+          const isFreed = votes.freed & node.bit;
+          if (!isFreed && request.id === id && request.released?.retryUntil) votes.crossed |= node.bit;
+          else if (undone || isFreed) undo(node, reply);
+        }
         answer(reply.type === 'granted' && !node.status?.trusted ? UNTRUSTED : reply);
       };
       return void node.store.acquire(request, reserve, heard, undefined, proposal);
@@ -139,7 +144,13 @@ export class RedlockStore implements Store, Quorum {
         else if (answer.type === 'granted' && votes.token > 0)
           node.store.reassign(request, votes.info ?? info, votes.token, 0, ignore);
       };
-      node.store.acquire({ ...request, info, leaseMs, intent: 'heal' }, 0, healed, undefined, {
+      // Not a copy: if the heal is granted after it has timed out, the store must see whether the lease is released.
+      const healing = Object.assign(Object.create(request) as LeaseRequest, {
+        info,
+        leaseMs,
+        intent: 'heal' as const,
+      });
+      node.store.acquire(healing, 0, healed, undefined, {
         token: votes.token,
         rank: votes.rank,
       });
@@ -174,7 +185,14 @@ export class RedlockStore implements Store, Quorum {
   /** Two that move one lease at once may each get a minority. They then move their parts back, and try again apart. */
   move(from: LeaseRef, request: LeaseRequest, token: number, done: Done, splits = 0): void {
     const { target, id } = request;
-    request.votes = { rank: token, asked: 2 ** this.nodes.length - 1, freed: 0, yielded: 0, token };
+    request.votes = {
+      rank: token,
+      asked: 2 ** this.nodes.length - 1,
+      freed: 0,
+      crossed: 0,
+      yielded: 0,
+      token,
+    };
     const ask = (node: QuorumNode, answer: Done): undefined =>
       void node.store.move(from, request, token, answer);
     // A minority that says "ok" must be heard before the others' "gone" is believed.
@@ -205,6 +223,7 @@ export class RedlockStore implements Store, Quorum {
       if (votes && !(votes.asked & node.bit)) return GONE;
       node.store.release(lease, release, (reply) => {
         if (votes) votes.freed |= node.bit;
+        if (votes && votes.crossed & node.bit) node.store.release(lease, release, ignore);
         answer(reply);
       });
       return undefined;
