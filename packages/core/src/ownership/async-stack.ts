@@ -4,8 +4,6 @@
 type Resolve = (value: never) => void;
 
 const FIRST_DEPTH = 16;
-const MAX_CALLEE_COLUMNS = 30;
-const TAG = 'redlatch scope';
 const NO_FRAMES: readonly Frame[] = [];
 let tags = 0;
 const forever = (): Promise<never> => new Promise(() => undefined);
@@ -17,7 +15,7 @@ export function continueTrace(promise: Promise<unknown>, resolve: Resolve): void
 
 /** Returns a new name, which shows in the trace of all code that `promise` is waiting for. */
 export function tagTrace(promise: Promise<unknown>, resolve: Resolve): string {
-  const tag = `${TAG} ${++tags}`;
+  const tag = `redlatch scope ${++tags}`;
   const tagged = async (): Promise<void> => void (await promise);
   continueTrace(Object.defineProperty(tagged, 'name', { value: tag })(), resolve);
   return tag;
@@ -32,62 +30,47 @@ export function namesInTrace(isEnough: (names: ReadonlySet<string | null>) => bo
   }
 }
 
-/** A function, known by where it is defined so that anonymous and minified ones differ too, and a place in it. */
+/** A function, known by where it is defined so that anonymous and minified ones differ too. */
 interface Frame {
   readonly fn: string;
-  readonly line: number;
-  readonly column: number;
-  /** The place is that of an `await`, and not of a call that is running. */
-  readonly awaits: boolean;
+  /** Where it awaits. Undefined for one that is running. */
+  readonly place: string | undefined;
 }
 
 /** The functions at work at one moment. Taking it is cheap; the first question decodes it. */
 export class Stack {
   #captured: object | undefined = capture(2 * FIRST_DEPTH);
   #frames: readonly Frame[] = NO_FRAMES;
-  /** Those that await the running function, as far as the nearest `withLock` or `asOwner`. */
-  #awaiting: readonly Frame[] = NO_FRAMES;
 
   get isAwaited(): boolean {
-    return this.#decoded().#awaiting.length > 0;
+    return this.decode().some(({ place }) => place);
   }
 
   /**
    * Whether a function that was awaiting `earlier` is at another place here. One that is at the same `await` proves
-   * nothing: it may be a framework, which awaits every handler there.
+   * nothing: it may be waiting for many branches.
    */
   continues(earlier: Stack): boolean {
-    const awaiting = earlier.#decoded().#awaiting;
-    return this.#decoded().#frames.some((frame) => {
-      const before = awaiting.filter(({ fn }) => fn === frame.fn);
-      return before.length > 0 && !before.some((each) => isAt(frame, each));
+    return this.decode().some(({ fn, place }) => {
+      const before = earlier.decode().filter((frame) => frame.place && frame.fn === fn);
+      return before.length > 0 && before.every((frame) => frame.place !== place);
     });
   }
 
-  #decoded(): this {
-    if (!this.#captured) return this;
-    const sites = callSites(this.#captured);
-    const end = sites.findIndex((site) => site.getFunctionName()?.startsWith(TAG));
-    this.#frames = sites.map(frameOf);
-    this.#awaiting = this.#frames.filter(({ awaits }, index) => awaits && (end < 0 || index < end));
+  /** Until this, it keeps alive each function in it and its `this`, such as a timer. */
+  decode(): readonly Frame[] {
+    if (this.#captured) this.#frames = callSites(this.#captured).map(frameOf);
     this.#captured = undefined;
-    return this;
+    return this.#frames;
   }
 }
 
 function frameOf(site: NodeJS.CallSite): Frame {
+  const awaits = site.isAsync() && site.getPromiseIndex() === null;
   return {
     fn: `${site.getFileName()}:${site.getEnclosingLineNumber()}:${site.getEnclosingColumnNumber()}`,
-    line: site.getLineNumber() ?? 0,
-    column: site.getColumnNumber() ?? 0,
-    awaits: site.isAsync() && site.getPromiseIndex() === null,
+    place: awaits ? `${site.getLineNumber()}:${site.getColumnNumber()}` : undefined,
   };
-}
-
-/** Whether `frame` is at that `await`, or is making the call that stands just after the keyword. */
-function isAt(frame: Frame, { line, column }: Frame): boolean {
-  const offset = frame.column - column;
-  return frame.line === line && offset >= 0 && offset <= (frame.awaits ? 0 : MAX_CALLEE_COLUMNS);
 }
 
 // `Reflect.set` does not throw where `Error` is frozen. The trace is then empty, and no await is seen.

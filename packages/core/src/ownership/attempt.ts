@@ -25,14 +25,12 @@ export function keyOf({ targets }: LockIdentity): string {
 /** One `lock()` or `tryLock()` with no `owner`, for a later `lock.unlock()` to find. */
 export class Attempt<H extends Held = Held> {
   readonly serial = nextSerial();
-  /** The serial of the newest attempt on this lock whose outcome its caller had. */
-  readonly follows: number;
   #state: 'pending' | 'failed' | 'closed' | 'granted' = 'pending';
   #hold: H | undefined = undefined;
   #owner: Owner<H> | undefined = undefined;
   #settled: Stack | undefined = undefined;
   #isRetried = false;
-  #isFollowed = false;
+  #isInherited = false;
   #wasRefused = false;
   #isTraced = true;
 
@@ -42,9 +40,8 @@ export class Attempt<H extends Held = Held> {
     received: Attempt<H> | undefined,
     begun: Attempt<H> | undefined,
   ) {
-    this.follows = received?.serial ?? 0;
     if (received) received.#isRetried = true;
-    if (begun) begun.#isFollowed = true;
+    if (begun) begun.#isInherited = true;
   }
 
   get hold(): H | undefined {
@@ -79,8 +76,8 @@ export class Attempt<H extends Held = Held> {
   }
 
   /** Another attempt on this lock was made in a context that had this one. */
-  get isFollowed(): boolean {
-    return this.#isFollowed;
+  get isInherited(): boolean {
+    return this.#isInherited;
   }
 
   /** An `unlock()` that may have been its own was turned down. */
@@ -88,7 +85,7 @@ export class Attempt<H extends Held = Held> {
     return this.#wasRefused;
   }
 
-  /** Every function that awaits it is sure to receive it. */
+  /** Its outcome is with a run that is still going, or on its way to one. */
   get isTraced(): boolean {
     return this.#isTraced;
   }
@@ -119,6 +116,12 @@ export class Attempt<H extends Held = Held> {
     this.#hold = hold;
     this.#owner = owner;
     this.#settled = new Stack();
+  }
+
+  /** A stack may keep a timer alive, whose context has the attempt before: without this, a poller keeps them all. */
+  shrink(): void {
+    if (this.isUnlocked && !this.#owner) this.#settled = undefined;
+    else if (!this.isHeld) this.#settled?.decode();
   }
 
   setTraced(isTraced: boolean): void {

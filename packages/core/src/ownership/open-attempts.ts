@@ -1,9 +1,8 @@
 import { Stack } from './async-stack.js';
 import { type Attempt, keyOf, type LockIdentity, nextSerial } from './attempt.js';
 import type { Held } from './held.js';
-import { isOwnRun, receivedHere, untracedAttempts } from './outcomes.js';
+import { earlyAttempts, isOwnRun, type Run, runsHere } from './outcomes.js';
 import type { Owner } from './owner.js';
-import type { Received } from './received.js';
 
 /** The most failed or lost attempts that a client keeps. */
 const MAX_ENDED = 1024;
@@ -29,22 +28,21 @@ interface Open<H extends Held> {
   readonly ended: Map<Attempt<H>, number>;
 }
 
-/** The newest open attempt on `lock` whose outcome the running code has, and the run that received it. */
-export function newestReceived<H extends Held>(
-  lock: LockIdentity,
-): { attempt: Attempt<H>; run: Received<H> } | undefined {
-  for (const run of receivedHere() as readonly Received<H>[])
-    for (const attempt of run.open(lock)) return { attempt, run };
-  return undefined;
+interface Found<H extends Held> {
+  readonly attempt: Attempt<H>;
+  readonly run: Run<H>;
 }
 
-/** The newest attempt on `lock` whose outcome the running code has, open or not. */
-export function lastReceived<H extends Held>(lock: LockIdentity): Attempt<H> | undefined {
-  for (const run of receivedHere() as readonly Received<H>[]) {
-    const attempt = run.newest(lock);
-    if (attempt) return attempt;
+/** The newest attempt on `lock` whose outcome the running code has, and the newest that is open. */
+export function findReceived<H extends Held>(lock: LockIdentity): { last?: Found<H>; open?: Found<H> } {
+  let last: Found<H> | undefined;
+  for (const run of runsHere<H>()) {
+    for (const { attempt } of run.received.on(lock, run.until)) {
+      last ??= { attempt, run };
+      if (attempt.isOpen) return { last, open: { attempt, run } };
+    }
   }
-  return undefined;
+  return { last };
 }
 
 /** One client's attempts, and which of them an `unlock()` means. */
@@ -72,46 +70,47 @@ export class OpenAttempts<H extends Held> {
   attribute(lock: LockIdentity, begun: readonly Attempt<H>[]): Attribution<H> {
     let stack: Stack | undefined;
     const here = (): Stack => (stack ??= new Stack());
-    const last = lastReceived<H>(lock);
-    const received = newestReceived<H>(lock);
-    const owner = last?.owner && !last.isHeld && last.leadsTo(here()) ? last.owner : undefined;
-    if (received) {
-      const { attempt, run } = received;
-      const own = withinRun(run, lock);
-      const isCallers = (): boolean => isOwnRun(run) || attempt.leadsTo(here());
-      // A queue or a callback may have kept the outcome of a later attempt from the caller that began it.
-      const isSuperseded =
-        own.held.length > 0
-          ? begun.some((each) => each.serial > attempt.serial && each.isOpen) && !isCallers()
-          : attempt.isRetried && !(attempt.hold && isCallers());
-      if (!isSuperseded) return { ...own, owner };
-    } else if (last?.isUnlocked && !last.isRetried && last.leadsTo(here())) return { held: [], owner };
+    const isAwaiter = ({ attempt, run }: Found<H>): boolean => isOwnRun(run) || attempt.leadsTo(here());
+    const { last, open } = findReceived<H>(lock);
+    const owner =
+      last?.attempt.owner && !last.attempt.isHeld && isAwaiter(last) ? last.attempt.owner : undefined;
+    // A run that has unlocked its hold has nothing more to unlock.
+    if (!open && last?.attempt.isUnlocked && !last.attempt.isRetried) return { held: [], owner };
+    const own = open && isAwaiter(open) ? withinRun(open, lock) : undefined;
+    // After a failure, a queue or a callback may have kept the outcome of a retry from the caller.
+    const mayHaveRetried = open?.attempt.isRetried && !open.attempt.hold && !own?.held.length;
+    if (own && !mayHaveRetried) return { ...own, owner };
 
-    // Had this very run awaited an attempt, it would have received it.
+    // Had this very run awaited an attempt that is traced, it would have received it.
     const mayBeOwn = (each: Attempt<H>): boolean =>
-      each.isOpen &&
-      each.serial > (received?.attempt.serial ?? 0) &&
-      !(each.isTraced && each.leadsTo(here()));
+      each.isOpen && each.serial > (open?.attempt.serial ?? 0) && !(each.isTraced && each.leadsTo(here()));
+    // A task that a run has started takes over the attempt that the run had then. So does the next task of a queue.
+    const inherited = open && !mayHaveRetried ? [open.attempt] : [];
     const guess =
-      this.#byContext(lock, begun.filter(mayBeOwn)) ??
-      this.#byStack(lock, here()) ??
+      this.#byStack(lock, here) ??
+      this.#byContext(lock, [...begun.filter(mayBeOwn), ...inherited], inherited[0]) ??
       this.#byObject(lock, begun, mayBeOwn);
-    const isEmpty = guess.held.length === 0 && !guess.ended;
-    return { ...(received && isEmpty ? withinRun(received.run, lock) : guess), owner };
+    return { ...(own && guess.held.length === 0 && !guess.ended ? own : guess), owner };
   }
 
-  /** For a caller that began an attempt and did not await it: a callback, or one behind a wrapper such as p-timeout. */
-  #byContext({ object }: LockIdentity, begun: readonly Attempt<H>[]): Attribution<H> | undefined {
-    const own = begun.find((each) => !each.isHeld || each.lock.object === object || !each.wasAwaited);
-    if (own?.isHeld) return { held: [own], isDoubtful: own.isFollowed && this.#contended.has(object) };
+  /** For a caller that did not await its attempt: a callback, or a task that the run which locked has started. */
+  #byContext(
+    { object }: LockIdentity,
+    candidates: readonly Attempt<H>[],
+    inherited: Attempt<H> | undefined,
+  ): Attribution<H> | undefined {
+    const own = candidates.find((each) => !each.isHeld || each.lock.object === object || !each.wasAwaited);
+    if (!own) return undefined;
+    const mayBeOvertaken = own !== inherited && own.isInherited;
+    if (own.isHeld) return { held: [own], isDoubtful: mayBeOvertaken && this.#contended.has(object) };
     // If a later attempt followed its failure, that may be a loop which retries from a timer.
-    return own && (own.hold || !own.isFollowed) ? { held: [], ended: own } : undefined;
+    return own.hold || !mayBeOvertaken ? { held: [], ended: own } : undefined;
   }
 
-  /** For a caller that was awaiting a helper before this process first locked. Only the stack shows what it awaited. */
-  #byStack(lock: LockIdentity, here: Stack): Attribution<H> | undefined {
-    const all = [...(untracedAttempts() as ReadonlySet<Attempt<H>>)].filter(
-      (each) => !each.isUnlocked && each.isOn(lock) && each.leadsTo(here),
+  /** For a caller that was awaiting a helper before the tracing began. Only the stack shows what it awaited. */
+  #byStack(lock: LockIdentity, here: () => Stack): Attribution<H> | undefined {
+    const all = earlyAttempts<H>().filter(
+      (each) => !each.isUnlocked && each.isOn(lock) && each.leadsTo(here()),
     );
     const held = all.filter((each) => each.isHeld);
     // A refusal does not use a failure up, since the caller that was refused may have been the holder.
@@ -161,9 +160,16 @@ export class OpenAttempts<H extends Held> {
 }
 
 /** A run unlocks its newest attempt. If it has both a hold and an attempt that ended since, it may mean either. */
-function withinRun<H extends Held>(run: Received<H>, lock: LockIdentity): Attribution<H> {
-  const [newest, before] = run.open(lock) as Iterable<Attempt<H>> as [Attempt<H>, Attempt<H>?];
-  if (!newest.isHeld) return { held: [...run.open(lock)].filter((each) => each.isHeld), ended: newest };
-  const endedMeanwhile = before && !before.isHeld && before.serial > newest.follows;
-  return { held: [newest], ended: endedMeanwhile ? before : undefined };
+function withinRun<H extends Held>({ attempt, run }: Found<H>, lock: LockIdentity): Attribution<H> {
+  const receipts = run.received.on(lock, run.until);
+  if (!attempt.isHeld)
+    return {
+      held: [...receipts].flatMap((each) => (each.attempt.isHeld ? each.attempt : [])),
+      ended: attempt,
+    };
+  for (const { attempt: before, at } of receipts) {
+    if (before === attempt || !before.isOpen) continue;
+    return { held: [attempt], ended: !before.isHeld && at > attempt.serial ? before : undefined };
+  }
+  return { held: [attempt] };
 }

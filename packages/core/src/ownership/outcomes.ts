@@ -1,10 +1,11 @@
 // Async context flows down from a function to all that it starts. The outcome of an attempt flows up, to the functions
 // that await it. V8's promise hooks show that way, and so tell apart two runs of one function.
 //
-// V8 runs each promise callback, and each part of an async function between two awaits, as a job. The last thing that
-// an async function does in a job is to make a promise for its next await, or else to settle its own promise.
+// V8 runs each promise callback, and each part of an async function between two awaits, as a job. The hooks do not say
+// whose job it is. `passOn` infers that from the last thing that the job did.
 import { promiseHooks } from 'node:v8';
-import type { Attempt } from './attempt.js';
+import { type Attempt, nextSerial } from './attempt.js';
+import type { Held } from './held.js';
 import { Received } from './received.js';
 
 /** How many of the runs that led to a job it can see into. */
@@ -12,24 +13,31 @@ const MAX_RUNS = 16;
 const NONE: readonly never[] = [];
 const NO_HOOKS = (): void => undefined;
 
+/** What a run had received by the moment `until`. Work that it started then does not see its later attempts. */
+export interface Run<H extends Held = Held> {
+  readonly received: Received<H>;
+  readonly until: number;
+}
+
 /** What is known of one promise. */
 class Trace {
-  /** The attempts that its listeners receive. */
-  carries: Iterable<Attempt>[] | undefined = undefined;
-  /** For the promise of a `Promise.all` or the like: what its members have carried so far. */
-  collected: Iterable<Attempt>[] | undefined = undefined;
+  isSettled = false;
+  listeners = 0;
+  /** What its listener receives. If it has several, as the tail of a queue has, there is no telling which one asked. */
+  carries: (Received | Attempt)[] | undefined = undefined;
+  isDetached = false;
+  /** For the promise of a `Promise.all` or the like: how many members it has, and what they have carried so far. */
+  members = 0;
+  collected: Received[] | undefined = undefined;
   /** Its job is the next part of the run `runs[0]`, and not something that the run has started. */
   continues = false;
-  hasListener = false;
-  /** Its listeners receive nothing. */
-  isDetached = false;
 
   constructor(
     /** The hooks under which it was last made or listened to. */
     public seenBy: unknown,
     /** Until its job runs: the promise that it listens to, what it inherits, and the `Promise.all` it may be part of. */
     public source?: Trace,
-    public runs: readonly Received[] = NONE,
+    public runs: readonly Run[] = NONE,
     public group?: Trace,
   ) {}
 }
@@ -52,50 +60,41 @@ class Traced extends Given {
   }
 }
 
-const clients = new Set<object>();
+let users = 0;
 let stopHooks: (() => void) | undefined;
 
 /** The running job, the runs that it sees, nearest first, and whether the nearest is its own. */
 let job: Trace | undefined;
-let runs: readonly Received[] = NONE;
+let runs: readonly Run[] = NONE;
 let isOwn = false;
-/** The last promise that the job has made, has made to listen to another, or has settled. */
-let last: object | undefined;
-let lastEvent: 'made' | 'listened' | 'settled' = 'made';
+/** What the job did last, and to which promise. That is undefined for one older than the hooks. */
+let lastEvent: 'made' | 'listened' | 'settled' | undefined;
+let last: Trace | undefined;
+/** The promise that it settled before it did anything else. */
+let first: Trace | undefined;
 /** The newest promise that is pending, listens to none and has no listener, and the one before it. */
 let root: Trace | undefined;
 let rootBefore: Trace | undefined;
 
 /** Attempts that reached a promise older than the hooks. Whoever awaits that promise does not receive them. */
-const untraced = new Set<Attempt>();
+const early = new Set<Attempt>();
 
-/** The hooks slow every promise of the process, so they run only from a client's first attempt until it closes. */
-export function traceOutcomes(client: object): void {
-  clients.add(client);
+/** The hooks slow every promise of the process. They run until each caller has called the returned function. */
+export function traceOutcomes(): () => void {
+  users++;
   stopHooks ??= startHooks();
-}
-
-function startHooks(): () => void {
-  try {
-    return promiseHooks.createHook({ init, before, settled, after }) as () => void;
-  } catch {
-    // Bun has none. Nothing is received there, and async context alone has to serve.
-    return NO_HOOKS;
-  }
-}
-
-export function stopTracing(client: object): void {
-  clients.delete(client);
-  for (const each of untraced) if (each.lock.client === client) untraced.delete(each);
-  if (clients.size > 0) return;
-  stopHooks?.();
-  stopHooks = undefined;
-  endJob();
+  return () => {
+    if (--users > 0) return;
+    stopHooks?.();
+    stopHooks = undefined;
+    early.clear();
+    endJob();
+  };
 }
 
 /** Whoever awaits `promise` receives `attempt`. */
 export function carry(promise: Promise<unknown>, attempt: Attempt): void {
-  traceOf(promise).carries = [[attempt]];
+  traceOf(promise).carries = [attempt];
   attempt.setTraced(stopHooks !== NO_HOOKS);
 }
 
@@ -104,22 +103,23 @@ export function detach(promise: Promise<unknown>): void {
   traceOf(promise).isDetached = true;
 }
 
-/** What the running job has received goes no further up. */
+/** What the running job has received goes no further. */
 export function stopCarrying(): void {
+  if (isOwn) loseTrace((runs[0] as Run).received);
   isOwn = false;
 }
 
-/** What the running function has received, and then the functions that called or started it. */
-export function receivedHere(): readonly Received[] {
-  return runs;
+/** The run of the running function, if it has received anything, and then those that called or started it. */
+export function runsHere<H extends Held>(): readonly Run<H>[] {
+  return runs as readonly Run<H>[];
 }
 
-export function isOwnRun(run: Received): boolean {
+export function isOwnRun(run: Run): boolean {
   return isOwn && run === runs[0];
 }
 
-export function untracedAttempts(): ReadonlySet<Attempt> {
-  return untraced;
+export function earlyAttempts<H extends Held>(): Attempt<H>[] {
+  return [...early] as Attempt<H>[];
 }
 
 export function withNothingReceived<T>(fn: () => T): T {
@@ -134,6 +134,15 @@ export function withNothingReceived<T>(fn: () => T): T {
   }
 }
 
+function startHooks(): () => void {
+  try {
+    return promiseHooks.createHook({ init, before, settled, after }) as () => void;
+  } catch {
+    // Bun has none. Nothing is received there, and async context alone has to serve.
+    return NO_HOOKS;
+  }
+}
+
 function traceOf(promise: object): Trace {
   let trace = Traced.of(promise);
   if (!trace) new Traced(promise, (trace = new Trace(stopHooks)));
@@ -142,16 +151,18 @@ function traceOf(promise: object): Trace {
 }
 
 function init(promise: object, parent: object | undefined): void {
-  last = promise;
-  lastEvent = parent ? 'listened' : 'made';
-  if (!parent) {
+  const source = parent && traceOf(parent);
+  if (source) {
+    source.listeners++;
+    dropRoot(source);
+    if (root) root.members++;
+    last = new Trace(stopHooks, source, runs, root);
+  } else {
     rootBefore = root;
-    return void new Traced(promise, (root = new Trace(stopHooks)));
+    last = root = new Trace(stopHooks);
   }
-  const source = traceOf(parent);
-  source.hasListener = true;
-  dropRoot(source);
-  new Traced(promise, new Trace(stopHooks, source, runs, root));
+  lastEvent = source ? 'listened' : 'made';
+  new Traced(promise, last);
 }
 
 /** `Promise.all` makes its own promise, and then one for each member that is not a promise of its kind. */
@@ -161,74 +172,112 @@ function dropRoot(trace: Trace | undefined): void {
   rootBefore = undefined;
 }
 
+/** Gives the promise that `trace` has listened to, if any, and forgets it. */
+function takeSource(trace: Trace): Trace | undefined {
+  const { source } = trace;
+  trace.source = undefined;
+  trace.runs = NONE;
+  if (!source || source.isSettled) return source;
+  // `await` wraps a value that is no promise in one, and V8 names the function's own promise as its parent.
+  source.listeners--;
+  return undefined;
+}
+
 function before(promise: object): void {
   endJob();
   job = Traced.of(promise);
   if (!job) return;
-  const { source } = job;
   runs = job.runs;
   isOwn = job.continues;
-  job.source = undefined;
-  job.runs = NONE;
   job.continues = false;
-  if (!source?.carries) return;
-  for (const attempts of source.carries) {
-    for (const attempt of attempts) {
-      if (source.isDetached) attempt.setTraced(false);
-      else if (attempt.isOpen) receive(attempt);
-    }
+  const source = takeSource(job);
+  const carried = source?.carries;
+  if (!carried) return;
+  source.carries = undefined;
+  for (const each of carried) {
+    if (source.listeners === 1 && !source.isDetached) receive(each);
+    else loseTrace(each instanceof Received ? each : [each]);
   }
 }
 
-function receive(attempt: Attempt): void {
-  if (!isOwn) runs = [new Received(), ...runs.slice(0, MAX_RUNS - 1)];
+function receive(outcome: Received | Attempt): void {
+  const attempts = outcome instanceof Received ? outcome : outcome.isOpen ? [outcome] : NONE;
+  const [any] = attempts;
+  if (!any) return;
+  // Taking over from the run that has ended keeps a long chain of promises linear.
+  const received = isOwn ? (runs[0] as Run).received : attempts === outcome ? outcome : new Received();
+  if (received !== outcome || !any.isTraced) {
+    for (const attempt of attempts) {
+      attempt.setTraced(true);
+      received.add(attempt);
+    }
+  }
+  runs = [{ received, until: nextSerial() }, ...(isOwn ? runs.slice(1) : runs.slice(0, MAX_RUNS - 1))];
   isOwn = true;
-  runs[0]?.add(attempt);
 }
 
 function settled(promise: object): void {
   const trace = Traced.of(promise);
-  if (trace === job) return;
-  dropRoot(trace);
-  last = promise;
+  if (trace) {
+    trace.isSettled = true;
+    if (trace === job) return;
+    takeSource(trace);
+    dropRoot(trace);
+  }
+  last = trace?.seenBy === stopHooks ? trace : undefined;
+  if (!lastEvent) first = last;
   lastEvent = 'settled';
 }
 
 function after(): void {
-  const own = isOwn ? runs[0] : undefined;
-  if (job && (own || job.group?.collected)) passOn(job, own);
-  if (job) job.group = undefined;
+  if (!job) return endJob();
+  const { group } = job;
+  job.group = undefined;
+  if (group?.collected && last === group) group.carries = [...group.collected, ...(group.carries ?? NONE)];
+  if (isOwn) passOn((runs[0] as Run).received, job, group);
   endJob();
 }
 
-function passOn(ended: Trace, own: Received | undefined): void {
-  const { group } = ended;
-  const next = last && Traced.of(last);
-  if (next && next === group) {
-    for (const member of group.collected ?? NONE) {
-      (next.carries ??= []).push(member);
-      for (const attempt of member) attempt.setTraced(true);
-    }
-  }
-  if (!own) return;
-  // For a `.then` callback, the job's promise is the one that `.then` returned.
-  (ended.carries ??= []).push(own);
-  if (next && next.seenBy === stopHooks) {
-    if (lastEvent === 'listened') next.continues = true;
-    // A promise that the job has just made is one that it returns.
-    else (next.carries ??= []).push(own);
-  } else if (last || !ended.hasListener) {
-    // A member of a `Promise.all` ends with no event, unless it is the last. So does a `return` of an older promise.
-    if (!last && group) (group.collected ??= []).push(own);
-    for (const attempt of own) {
-      attempt.setTraced(false);
-      if (last && attempt.isOpen) untraced.add(attempt);
-    }
+/** Hands what the ending job has received to whatever comes next in its flow. */
+function passOn(own: Received, ended: Trace, group: Trace | undefined): void {
+  // A `.then` callback: the job's promise is the one that `.then` returned.
+  const isChained = ended.listeners > 0;
+  if (isChained) giveTo(ended, own);
+
+  if (lastEvent === 'settled' && last) {
+    // A function has returned. If nobody awaits it, it is a wrapper such as p-queue, which resolved a promise first.
+    const target = last.listeners === 0 && first ? first : last;
+    giveTo(target, own);
+    if (target.listeners === 0 && !isChained) loseTrace(own);
+  } else if (isChained) {
+    return;
+  } else if (last) {
+    // It awaits again, or returns a promise that it has just made.
+    if (lastEvent === 'listened') last.continues = true;
+    else giveTo(last, own);
+  } else if (lastEvent) {
+    loseTrace(own);
+    for (const attempt of own) early.add(attempt);
+  } else if (group && group.members > 1 && !group.isSettled) {
+    // A member of a `Promise.all` does nothing that shows, unless it is the last.
+    (group.collected ??= []).push(own);
+  } else {
+    // It has returned an older promise, or is a callback that nothing follows yet.
+    giveTo(ended, own);
+    loseTrace(own);
   }
 }
 
+function giveTo(trace: Trace, own: Received): void {
+  (trace.carries ??= []).push(own);
+}
+
+function loseTrace(attempts: Iterable<Attempt>): void {
+  for (const attempt of attempts) attempt.setTraced(false);
+}
+
 function endJob(): void {
-  job = last = root = rootBefore = undefined;
+  job = last = first = root = rootBefore = lastEvent = undefined;
   runs = NONE;
   isOwn = false;
 }

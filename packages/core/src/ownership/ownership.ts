@@ -3,19 +3,11 @@ import { sameMode, type Target } from '../kinds.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { Stack } from './async-stack.js';
 import { Attempt } from './attempt.js';
-import { type Attribution, lastReceived, newestReceived, OpenAttempts } from './open-attempts.js';
+import { type Attribution, findReceived, OpenAttempts } from './open-attempts.js';
 import { BranchMutex } from './branch-mutex.js';
 import { awaitedCaller, type Caller, namedCaller, stranger } from './caller.js';
 import type { Held } from './held.js';
-import {
-  carry,
-  detach,
-  isOwnRun,
-  stopCarrying,
-  stopTracing,
-  traceOutcomes,
-  withNothingReceived,
-} from './outcomes.js';
+import { carry, detach, isOwnRun, stopCarrying, traceOutcomes, withNothingReceived } from './outcomes.js';
 import { Owner, type OwnerTable } from './owner.js';
 import type { Holdings } from './reentry.js';
 import { Scope } from './scope.js';
@@ -53,6 +45,9 @@ export class Ownership<H extends Held> {
   readonly #runtime: Runtime;
   readonly #nobody = stranger<H>();
   #isClosed = false;
+  #hasAttempts = false;
+  /** It starts at once, because a helper that is awaited before then cannot be traced. */
+  #stopTracing: (() => void) | undefined = traceOutcomes();
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime;
@@ -89,6 +84,8 @@ export class Ownership<H extends Held> {
     settled: (threw: boolean, outcome: unknown) => void,
     resolve: (value: never) => void,
   ): void {
+    // A program that uses only `withLock` does not pay for tracing.
+    if (!this.#hasAttempts) this.#endTracing();
     const outer = this.#context();
     const scope = new Scope(this, outer?.scope, hold, this.#entries.get(hold)?.owner);
     let result: T | PromiseLike<T>;
@@ -129,15 +126,18 @@ export class Ownership<H extends Held> {
     object: object,
     take: (attempt: Attempt<H>) => Promise<T>,
   ): Promise<T> {
-    if (!this.#isClosed) traceOutcomes(this);
+    this.#hasAttempts = true;
+    if (!this.#isClosed) this.#stopTracing ??= traceOutcomes();
     const lock = { client: this, targets, object };
     const outer = this.#context();
     const begun = outer?.begun ?? NONE;
+    const { last, open } = findReceived<H>(lock);
     const attempt = new Attempt<H>(
       lock,
-      newestReceived<H>(lock)?.attempt ?? lastReceived<H>(lock),
+      (open ?? last)?.attempt,
       begun.find((each) => each.isOn(lock)),
     );
+    for (const each of begun) each.shrink();
     const kept = begun.filter((each) => each.isPending || each.isOpen).slice(0, MAX_BEGUN - 1);
     context.enterWith({ scope: outer?.scope, begun: [attempt, ...kept] });
     this.#attempts.add(attempt);
@@ -153,11 +153,9 @@ export class Ownership<H extends Held> {
 
   /** The hold on the lock of `attempt` that the running function has, or one that awaits it. */
   holdBefore({ lock }: Attempt<H>): H | undefined {
-    const received = newestReceived<H>(lock);
-    if (!received?.attempt.isHeld) return undefined;
-    return isOwnRun(received.run) || received.attempt.leadsTo(new Stack())
-      ? received.attempt.hold
-      : undefined;
+    const { open } = findReceived<H>(lock);
+    if (!open?.attempt.isHeld) return undefined;
+    return isOwnRun(open.run) || open.attempt.leadsTo(new Stack()) ? open.attempt.hold : undefined;
   }
 
   /** What the running code may have attempted on this lock. */
@@ -172,7 +170,7 @@ export class Ownership<H extends Held> {
 
   close(): void {
     this.#isClosed = true;
-    stopTracing(this);
+    this.#endTracing();
   }
 
   holdings(caller: Caller<H>, target: Target): Holdings<H> {
@@ -239,6 +237,11 @@ export class Ownership<H extends Held> {
       entry.mutex?.leave();
     });
     return entry;
+  }
+
+  #endTracing(): void {
+    this.#stopTracing?.();
+    this.#stopTracing = undefined;
   }
 
   #context(): Context<H> | undefined {

@@ -79,6 +79,22 @@ const cases = {
     return figures;
   },
 
+  async poller() {
+    const lock = (await client()).getLock('a');
+    await (await client()).getLock('a').lock();
+    let [failed, before] = [0, 0];
+    const after = await new Promise((resolve) => {
+      async function poll() {
+        if (!(await lock.tryLock())) failed++;
+        if (failed === 1500) before = await heapBytes();
+        if (failed < 4000) setImmediate(poll);
+        else resolve(await heapBytes());
+      }
+      void poll();
+    });
+    return { failed, bytesPerRun: (after - before) / 2500 };
+  },
+
   async handOver() {
     const [producer, worker] = [await client(), await client()];
     const names = range(5000);

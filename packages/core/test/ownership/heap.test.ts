@@ -56,6 +56,17 @@ onEachAdapter(
   ['ioredis'],
 );
 
+onEachAdapter(
+  'a follower that polls from callbacks does not keep its failed attempts',
+  async (scope) => {
+    const figures = await measure(scope, 'poller');
+    expect(figures.failed).toBe(4000);
+    // An attempt that is kept takes over 1,000.
+    expect(figures.bytesPerRun).toBeLessThan(200);
+  },
+  ['ioredis'],
+);
+
 onEachAdapter('a producer reports 5,000 handed-over locks as released, and keeps none', async (scope) => {
   expect(await measure(scope, 'handOver')).toEqual({ released: 5000, lost: 0, kept: 0 });
 });

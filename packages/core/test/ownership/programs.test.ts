@@ -87,9 +87,6 @@ async function faultsOf(program: Program, referee: Referee, newClient: () => Loc
     }),
   );
 
-  // These are running services. unlock.test.ts has the calls that began before a process first locked.
-  await (await probe.getLock(`${run} first`).lock()).unlock();
-
   for (const { handler, times, afterMs, process, workMs, invalid } of program.requests) {
     const handle = processes[process][handler % program.handlers.length];
     const places = Array.from({ length: times }, (_, index) =>

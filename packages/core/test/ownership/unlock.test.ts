@@ -1,5 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { inspect } from 'node:util';
+import PQueue from 'p-queue';
+import pRetry from 'p-retry';
 import { AmbiguousOwnerError, LockLostError, LockNotHeldError, type Hold, type Lock } from 'redlatch';
 import { contract, simulatedContract, type Trial } from '../contract/kinds.js';
 import {
@@ -190,6 +192,10 @@ const HELPERS: Record<string, (take: Take) => Promise<Hold | null>> = {
   'makes its own promise': (take) => new Promise((resolve) => void sleep(1).then(take).then(resolve)),
   'uses Promise.all': async (take) => (await Promise.all([sleep(1).then(take), 5, sleep(20)]))[0],
   'uses Promise.race': (take) => Promise.race([sleep(1).then(take), gate().opened as Promise<never>]),
+  'uses p-queue': (take) =>
+    new PQueue({ concurrency: 1 }).add(() => sleep(1).then(take)) as Promise<Hold | null>,
+  'uses p-retry': (take) => pRetry(() => sleep(1).then(take)),
+  'awaits a plain value': async (take) => (await sleep(1), (await [await take()])[0]),
   'uses an async generator': async (take) => {
     async function* attempts() {
       yield (await sleep(1), await take());
@@ -202,7 +208,6 @@ const HELPERS: Record<string, (take: Take) => Promise<Hold | null>> = {
 for (const [how, helper] of Object.entries(HELPERS)) {
   scenario(`behind a helper that ${how}, each run unlocks its own attempt`, async (scope) => {
     const locks = await scope.client();
-    await (await locks.getLock('first').lock()).unlock();
     const shared = locks.getLock(scope.name);
     for (const lockOf of [() => shared, () => locks.getLock(scope.name)]) {
       const take = () => helper(() => lockOf().tryLock());
@@ -564,5 +569,87 @@ simulated(
     for (let index = 0; index < 8; index++) void request(() => read(5 + index / 10));
     await sleep(1000);
     expect(await lock.isLocked()).toBe(false);
+  },
+);
+
+simulated('a task that a polling loop starts unlocks the hold that the loop had then', async (scope) => {
+  const lock = (await scope.client()).getLock(scope.name);
+  const outcomes: Promise<unknown>[] = [];
+  const work = async () => (await sleep(50), await lock.unlock());
+  for (let round = 0; round < 12; round++) {
+    if (await lock.tryLock()) outcomes.push(work());
+    await sleep(20);
+  }
+  expect(await Promise.all(outcomes)).toHaveLength(4);
+  expect(await lock.isLocked()).toBe(false);
+});
+
+simulated("a task that has lost its hold does not unlock its starter's next one", async (scope) => {
+  const lock = (await scope.client()).getLock(scope.name);
+  const work = async () => (await sleep(200), await lock.unlock());
+  await lock.lock({ leaseMs: 100 });
+  const late = work();
+  const next = await lock.lock();
+  await expect(late).rejects.toBeInstanceOf(LockLostError);
+  expect(next.remainingMs).toBeGreaterThan(0);
+});
+
+simulated('a queue made of promises passes no attempt to its next caller', async (scope) => {
+  const locks = await scope.client();
+  let tail: Promise<unknown> = Promise.resolve();
+  function inTurn<T>(task: () => Promise<T>): Promise<T> {
+    const result = tail.then(task);
+    tail = result.catch(() => {});
+    return result;
+  }
+  const hold = await request(() => inTurn(() => locks.getLock(scope.name).lock()));
+  const stranger = request(() => inTurn(() => locks.getLock(scope.name).unlock()));
+  await expect(stranger).rejects.toBeInstanceOf(LockNotHeldError);
+  expect(hold.remainingMs).toBeGreaterThan(0);
+});
+
+simulated(
+  'a run may unlock, through the object, what an earlier run locked before it ended',
+  async (scope) => {
+    const lock = (await scope.client()).getLock(scope.name);
+    async function onCommand(command: string) {
+      if (command === 'pause') await lock.lock();
+      else await lock.unlock();
+    }
+    for (const command of ['pause', 'resume']) {
+      void nextTurn().then(() => void onCommand(command));
+      await sleep(10);
+      expect(await lock.isLocked()).toBe(command === 'pause');
+    }
+  },
+);
+
+simulated('failures in branches that have ended spoil no later cycle', async (scope) => {
+  const lock = (await scope.client()).getLock(scope.name);
+  async function job(workMs: number) {
+    const hold = await lock.tryLock();
+    await sleep(workMs);
+    if (hold) await lock.unlock();
+  }
+  await Promise.all([30, 20, 10].map(job));
+  await lock.lock();
+  await lock.unlock();
+  expect(await lock.isLocked()).toBe(false);
+});
+
+simulated(
+  'of helpers that were running before the tracing began, a failed one frees nothing',
+  async (scope) => {
+    const locks = await scope.client({ watchdogMs: watchdogMs() });
+    const lock = locks.getLock(scope.name);
+    // So far the client has used only withLock.
+    await lock.withLock(() => {});
+    const take = async () => (await sleep(5), await lock.tryLock());
+    const [first, failed] = await times(2, () => holder(lock, take));
+    expect(await failed.finish()).toBeInstanceOf(AmbiguousOwnerError);
+    expect(first.hold.remainingMs).toBeGreaterThan(0);
+    await aborted(first.hold.signal);
+    await sleep(watchdogMs());
+    expect(await (await holder(lock, take)).finish()).toBe('unlocked');
   },
 );
