@@ -5,11 +5,12 @@ import type { Announcer } from './announcer.js';
 import type { Hold } from './hold.js';
 import { doubtful, StandIns } from './stand-ins.js';
 
+/** For the holds that an `unlock()` with no owner may end, through whichever object. */
+const announcers = new WeakMap<Hold, Announcer>();
+
 /** Decides what an `unlock()` with no owner ends. There is one for each lock object, which it also stands for. */
 export class UnlockGuard {
   #standIns: StandIns | undefined = undefined;
-  /** For the holds that were taken through this object. */
-  #announcers: WeakMap<Hold, Announcer> | undefined = undefined;
 
   constructor(private readonly ownership: Ownership<Hold>) {}
 
@@ -27,7 +28,7 @@ export class UnlockGuard {
   }
 
   presented(hold: Hold, announcer: Announcer): void {
-    (this.#announcers ??= new WeakMap()).set(hold, announcer);
+    announcers.set(hold, announcer);
   }
 
   /** Of several readers or permit holders any one may go, if they are alike. */
@@ -42,13 +43,13 @@ export class UnlockGuard {
     const isFree = (hold: Hold): boolean => !hold.isNested || hold.target.limit === undefined;
     const alike = held.every((hold) => hold.isPlain && isFree(hold) && hold.permits === held[0]?.permits);
     if (!alike) throw this.#refuse(lockName, own, 'it has several holds that differ');
-    this.#standIns ??= new StandIns((hold) => this.#announcers?.get(hold));
+    this.#standIns ??= new StandIns((hold) => announcers.get(hold));
     return this.#standIns.replace(held[0] as Hold, held, own.isDoubtful ? doubtful(lockName) : undefined);
   }
 
   /** A late caller may never come, so refusing for it would block the name for good. The holder is told instead. */
   #end(hold: Hold | undefined, { isDoubtful }: Attribution<Hold>): Hold | undefined {
-    if (hold && isDoubtful) this.#announcers?.get(hold)?.abort(doubtful(hold.target.name));
+    if (hold && isDoubtful) announcers.get(hold)?.abort(doubtful(hold.target.name));
     return hold?.toEnd();
   }
 

@@ -3,6 +3,7 @@ import { type Attempt, keyOf, type LockIdentity, nextSerial } from './attempt.js
 import type { Held } from './held.js';
 import { earlyAttempts, isOwnRun, type Run, runsHere } from './outcomes.js';
 import type { Owner } from './owner.js';
+import type { Receipt } from './received.js';
 
 /** The most failed or lost attempts that a client keeps. */
 const MAX_ENDED = 1024;
@@ -28,8 +29,7 @@ interface Open<H extends Held> {
   readonly ended: Map<Attempt<H>, number>;
 }
 
-interface Found<H extends Held> {
-  readonly attempt: Attempt<H>;
+interface Found<H extends Held> extends Receipt<H> {
   readonly run: Run<H>;
 }
 
@@ -37,10 +37,16 @@ interface Found<H extends Held> {
 export function findReceived<H extends Held>(lock: LockIdentity): { last?: Found<H>; open?: Found<H> } {
   let last: Found<H> | undefined;
   for (const run of runsHere<H>()) {
-    for (const { attempt } of run.received.on(lock, run.until)) {
-      last ??= { attempt, run };
-      if (attempt.isOpen) return { last, open: { attempt, run } };
+    // A function that was refused leaves its hold open. Its caller's unlock is for the caller's own.
+    let refused: Found<H> | undefined;
+    for (const receipt of run.received.on(lock, run.until)) {
+      const found = { ...receipt, run };
+      last ??= found;
+      if (!found.attempt.isOpen) continue;
+      if (!found.attempt.wasRefused) return { last, open: found };
+      refused ??= found;
     }
+    if (refused) return { last, open: refused };
   }
   return { last };
 }
@@ -74,12 +80,26 @@ export class OpenAttempts<H extends Held> {
     const { last, open } = findReceived<H>(lock);
     const owner =
       last?.attempt.owner && !last.attempt.isHeld && isAwaiter(last) ? last.attempt.owner : undefined;
-    // A run that has unlocked its hold has nothing more to unlock.
-    if (!open && last?.attempt.isUnlocked && !last.attempt.isRetried) return { held: [], owner };
-    const own = open && isAwaiter(open) ? withinRun(open, lock) : undefined;
+    // A run that has unlocked its hold has nothing more to unlock, unless a callback of its own has locked since.
+    if (!open && last?.attempt.isUnlocked && !last.attempt.isRetried) {
+      const isLeft = (each: Attempt<H>): boolean =>
+        last.attempt.isInherited && each.isHeld && !each.isTraced && !each.leadsTo(here());
+      return { ...this.#byObject(lock, begun, isLeft), isDoubtful: true, owner };
+    }
+    const inRun = open && withinRun(open, lock);
+    // No task is started to unlock for a failure, so one that has inherited it may mean any hold of that run.
+    const speaksForRun =
+      open && (isAwaiter(open) || inRun?.held.some((each) => !open.attempt.hold || each.leadsTo(here())));
+    const own = speaksForRun ? inRun : undefined;
     // After a failure, a queue or a callback may have kept the outcome of a retry from the caller.
     const mayHaveRetried = open?.attempt.isRetried && !open.attempt.hold && !own?.held.length;
-    if (own && !mayHaveRetried) return { ...own, owner };
+    if (open && own && !mayHaveRetried) {
+      // A holder that resolves some other caller's promise looks like a helper that returns. The stack tells them apart.
+      const { attempt, run, isRetry } = open;
+      const matters = attempt.lock.object !== lock.object || isRetry;
+      const isDoubtful = matters && !run.received.isDirect && attempt.wasAwaited && !attempt.leadsTo(here());
+      return { ...own, isDoubtful, owner };
+    }
 
     // Had this very run awaited an attempt that is traced, it would have received it.
     const mayBeOwn = (each: Attempt<H>): boolean =>
@@ -90,7 +110,10 @@ export class OpenAttempts<H extends Held> {
       this.#byStack(lock, here) ??
       this.#byContext(lock, [...begun.filter(mayBeOwn), ...inherited], inherited[0]) ??
       this.#byObject(lock, begun, mayBeOwn);
-    return { ...(own && guess.held.length === 0 && !guess.ended ? own : guess), owner };
+    if (own && guess.held.length === 0 && !guess.ended) return { ...own, owner };
+    // The caller's function took that hold, in this run or another.
+    const [only, more] = guess.held;
+    return { ...guess, isDoubtful: guess.isDoubtful === true || (!more && only?.leadsTo(here())), owner };
   }
 
   /** For a caller that did not await its attempt: a callback, or a task that the run which locked has started. */
@@ -115,7 +138,7 @@ export class OpenAttempts<H extends Held> {
     const held = all.filter((each) => each.isHeld);
     // A refusal does not use a failure up, since the caller that was refused may have been the holder.
     const ended = all.find((each) => !each.isHeld && (each.isOpen || held.length > 0));
-    return held.length > 0 || ended ? { held, ended, isDoubtful: held.length === 1 } : undefined;
+    return held.length > 0 || ended ? { held, ended } : undefined;
   }
 
   /** For a caller that has no attempt of its own: a callback, or a function other than the one that locked. */
@@ -168,7 +191,7 @@ function withinRun<H extends Held>({ attempt, run }: Found<H>, lock: LockIdentit
       ended: attempt,
     };
   for (const { attempt: before, at } of receipts) {
-    if (before === attempt || !before.isOpen) continue;
+    if (before === attempt || !before.isOpen || before.wasRefused) continue;
     return { held: [attempt], ended: !before.isHeld && at > attempt.serial ? before : undefined };
   }
   return { held: [attempt] };

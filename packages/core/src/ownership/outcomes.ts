@@ -11,6 +11,8 @@ import { Received } from './received.js';
 /** How many of the runs that led to a job it can see into. */
 const MAX_RUNS = 16;
 const NONE: readonly never[] = [];
+// Fake timers replace the global one.
+const { queueMicrotask } = globalThis;
 const NO_HOOKS = (): void => undefined;
 
 /** What a run had received by the moment `until`. Work that it started then does not see its later attempts. */
@@ -21,6 +23,7 @@ export interface Run<H extends Held = Held> {
 
 /** What is known of one promise. */
 class Trace {
+  readonly madeIn = jobs;
   isSettled = false;
   listeners = 0;
   /** What its listener receives. If it has several, as the tail of a queue has, there is no telling which one asked. */
@@ -59,6 +62,10 @@ class Traced extends Given {
     return #trace in promise ? promise.#trace : undefined;
   }
 }
+
+let jobs = 0;
+/** The promise of the last job, if that job only makes it follow a promise that it was resolved with. */
+let adopter: Trace | undefined;
 
 let users = 0;
 let stopHooks: (() => void) | undefined;
@@ -165,7 +172,7 @@ function init(promise: object, parent: object | undefined): void {
   new Traced(promise, last);
 }
 
-/** `Promise.all` makes its own promise, and then one for each member that is not a promise of its kind. */
+/** Goes back to the root before, since `Promise.all` makes a promise of its own for each member that is not one. */
 function dropRoot(trace: Trace | undefined): void {
   if (trace !== root) return;
   root = rootBefore;
@@ -185,19 +192,25 @@ function takeSource(trace: Trace): Trace | undefined {
 
 function before(promise: object): void {
   endJob();
+  jobs++;
   job = Traced.of(promise);
+  adopter = job?.source ? undefined : job;
   if (!job) return;
   runs = job.runs;
   isOwn = job.continues;
   job.continues = false;
   const source = takeSource(job);
-  const carried = source?.carries;
-  if (!carried) return;
-  source.carries = undefined;
-  for (const each of carried) {
+  if (source?.carries) unload(source);
+  // Jobs that were queued before this one began are not of its making.
+  if (isOwn) queueMicrotask(() => (adopter = undefined));
+}
+
+function unload(source: Trace): void {
+  for (const each of source.carries ?? NONE) {
     if (source.listeners === 1 && !source.isDetached) receive(each);
     else loseTrace(each instanceof Received ? each : [each]);
   }
+  source.carries = undefined;
 }
 
 function receive(outcome: Received | Attempt): void {
@@ -206,6 +219,8 @@ function receive(outcome: Received | Attempt): void {
   if (!any) return;
   // Taking over from the run that has ended keeps a long chain of promises linear.
   const received = isOwn ? (runs[0] as Run).received : attempts === outcome ? outcome : new Received();
+  if (attempts === outcome) received.passOn();
+  // What is taken over needs no more, unless its trace was lost on the way.
   if (received !== outcome || !any.isTraced) {
     for (const attempt of attempts) {
       attempt.setTraced(true);
@@ -243,6 +258,7 @@ function passOn(own: Received, ended: Trace, group: Trace | undefined): void {
   // A `.then` callback: the job's promise is the one that `.then` returned.
   const isChained = ended.listeners > 0;
   if (isChained) giveTo(ended, own);
+  else awaitReturn(own, last);
 
   if (lastEvent === 'settled' && last) {
     // A function has returned. If nobody awaits it, it is a wrapper such as p-queue, which resolved a promise first.
@@ -251,21 +267,34 @@ function passOn(own: Received, ended: Trace, group: Trace | undefined): void {
     if (target.listeners === 0 && !isChained) loseTrace(own);
   } else if (isChained) {
     return;
-  } else if (last) {
-    // It awaits again, or returns a promise that it has just made.
-    if (lastEvent === 'listened') last.continues = true;
-    else giveTo(last, own);
-  } else if (lastEvent) {
+  } else if (lastEvent === 'settled') {
     loseTrace(own);
     for (const attempt of own) early.add(attempt);
-  } else if (group && group.members > 1 && !group.isSettled) {
+  } else if (lastEvent === 'listened') {
+    // It awaits again.
+    (last as Trace).continues = true;
+  } else if (!lastEvent && group && group.members > 1 && !group.isSettled) {
     // A member of a `Promise.all` does nothing that shows, unless it is the last.
     (group.collected ??= []).push(own);
   } else {
-    // It has returned an older promise, or is a callback that nothing follows yet.
+    // A callback that nothing follows yet.
     giveTo(ended, own);
     loseTrace(own);
   }
+}
+
+/**
+ * No hook fires when a function returns a promise. But V8 then queues a job for the function's own promise, which is
+ * older than the ending job, and that is the last job which the ending one has queued.
+ */
+function awaitReturn(own: Received, guessed: Trace | undefined): void {
+  const endedAt = jobs;
+  queueMicrotask(() => {
+    if (!adopter || adopter.madeIn >= endedAt) return;
+    if (guessed) guessed.continues = false;
+    giveTo(adopter, own);
+    for (const attempt of own) attempt.setTraced(adopter.listeners > 0);
+  });
 }
 
 function giveTo(trace: Trace, own: Received): void {

@@ -9,6 +9,8 @@ export interface Receipt<H extends Held> {
   readonly attempt: Attempt<H>;
   /** The serial of the moment when the run got its outcome. */
   readonly at: number;
+  /** It took the place of a failure. */
+  readonly isRetry: boolean;
 }
 
 /** The attempts whose outcome one run of a function has awaited, directly or through the functions that it called. */
@@ -17,6 +19,16 @@ export class Received<H extends Held = Held> implements Iterable<Attempt<H>> {
   readonly #all = new Map<Attempt<H>, Receipt<H>>();
   readonly #byKey = new Map<string, Receipt<H>[]>();
   #sweepAt = FIRST_SWEEP;
+  #isDirect = true;
+
+  /** The run awaited each attempt itself, with no function in between. */
+  get isDirect(): boolean {
+    return this.#isDirect;
+  }
+
+  passOn(): void {
+    this.#isDirect = false;
+  }
 
   /** Those whose `unlock()` may still come. */
   *[Symbol.iterator](): Generator<Attempt<H>, undefined> {
@@ -29,11 +41,13 @@ export class Received<H extends Held = Held> implements Iterable<Attempt<H>> {
     const list = this.#byKey.get(keyOf(attempt.lock));
     const last = list?.at(-1);
     // A retry takes the place of the failure before it: one unlock() follows the two.
-    if (last && !last.attempt.hold && last.at < attempt.serial && last.attempt.isOn(attempt.lock)) {
+    const isRetry =
+      !!last && !last.attempt.hold && last.at < attempt.serial && last.attempt.isOn(attempt.lock);
+    if (isRetry) {
       list?.pop();
       this.#all.delete(last.attempt);
     }
-    this.#file({ attempt, at: nextSerial() });
+    this.#file({ attempt, at: nextSerial(), isRetry });
   }
 
   /** Those on `lock` that had come by the moment `until`, newest first. Of those that are over, most are left out. */

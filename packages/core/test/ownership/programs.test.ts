@@ -3,7 +3,7 @@
  *
  *   REDLATCH_PROGRAM_RUNS=500 REDLATCH_PROGRAM_SEED=7 npm test -- ownership/programs
  *
- * Shrinking is slow, so it is left to runs with a chosen seed.
+ * Shrinking is slow, so it is left to runs with REDLATCH_PROGRAM_SHRINK set.
  */
 import { EventEmitter } from 'node:events';
 import { queue as asyncQueue } from 'async';
@@ -18,7 +18,7 @@ import { Place, Referee } from './referee.js';
 
 const seed = Number(process.env.REDLATCH_PROGRAM_SEED ?? 1);
 const numRuns = Number(process.env.REDLATCH_PROGRAM_RUNS ?? 10);
-const shrinks = process.env.REDLATCH_PROGRAM_SEED !== undefined;
+const shrinks = process.env.REDLATCH_PROGRAM_SHRINK !== undefined;
 /** At the limit, fast-check reports the smallest counterexample so far. */
 const limits = { interruptAfterTimeLimit: 120_000 + numRuns * 2000, markInterruptAsFailure: true };
 const WATCHDOG_MS = 400;

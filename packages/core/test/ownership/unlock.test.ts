@@ -196,6 +196,18 @@ const HELPERS: Record<string, (take: Take) => Promise<Hold | null>> = {
     new PQueue({ concurrency: 1 }).add(() => sleep(1).then(take)) as Promise<Hold | null>,
   'uses p-retry': (take) => pRetry(() => sleep(1).then(take)),
   'awaits a plain value': async (take) => (await sleep(1), (await [await take()])[0]),
+  'returns a race': async (take) => {
+    const hold = await take();
+    return Promise.race([sleep(1, hold), gate().opened as Promise<never>]);
+  },
+  'returns an older promise': async (take) => {
+    const outcome = gate();
+    let hold: Hold | null = null;
+    const older = outcome.opened.then(() => hold);
+    hold = (await sleep(1), await take());
+    void (async () => (await sleep(1), outcome.open()))();
+    return older;
+  },
   'uses an async generator': async (take) => {
     async function* attempts() {
       yield (await sleep(1), await take());
@@ -211,6 +223,8 @@ for (const [how, helper] of Object.entries(HELPERS)) {
     const shared = locks.getLock(scope.name);
     for (const lockOf of [() => shared, () => locks.getLock(scope.name)]) {
       const take = () => helper(() => lockOf().tryLock());
+      // The stack does not show who awaits these, and a new lock object is no evidence either.
+      const isTold = how.startsWith('uses p-') && lockOf() !== shared;
       const lock = { unlock: () => lockOf().unlock() } as Lock;
       const [first, careless, careful] = [
         await holder(lock, take),
@@ -219,11 +233,11 @@ for (const [how, helper] of Object.entries(HELPERS)) {
       ];
       expect([careless.hold, careful.hold]).toEqual([null, null]);
       expect(await careless.finish()).toBeInstanceOf(LockNotHeldError);
-      expect([await first.finish(), first.hold.signal.aborted]).toEqual(['unlocked', false]);
+      expect([await first.finish(), first.hold.signal.aborted]).toEqual(['unlocked', isTold]);
 
       const next = await holder(lock, take);
       expect(await careful.finish()).toBeInstanceOf(LockNotHeldError);
-      expect([await next.finish(), next.hold.signal.aborted]).toEqual(['unlocked', false]);
+      expect([await next.finish(), next.hold.signal.aborted]).toEqual(['unlocked', isTold]);
       expect(await shared.isLocked()).toBe(false);
     }
   });
@@ -653,3 +667,56 @@ simulated(
     expect(await (await holder(lock, take)).finish()).toBe('unlocked');
   },
 );
+
+simulated("a caller that a holder wakes does not free that holder's lock untold", async (scope) => {
+  const locks = await scope.client();
+  const ready = gate();
+  let hold!: Hold;
+  async function elect() {
+    hold = await locks.getLock(scope.name).lock();
+    ready.open();
+  }
+  void elect();
+  await ready.opened;
+  await locks
+    .getLock(scope.name)
+    .unlock()
+    .catch(() => {});
+  expect(hold.remainingMs > 0 || hold.signal.aborted).toBe(true);
+});
+
+simulated('a function that has locked and unlocked may release what its timer took since', async (scope) => {
+  const lock = (await scope.client()).getLock(scope.name);
+  await lock.lock();
+  await lock.unlock();
+  const tick = async () => void (await lock.lock());
+  void sleep(1).then(() => void tick());
+  await sleep(100);
+  await lock.unlock();
+  expect(await lock.isLocked()).toBe(false);
+});
+
+simulated(
+  "a failure that comes back through a queue does not leave its awaiter's hold renewed for ever",
+  async (scope) => {
+    const lock = (await scope.client()).getLock(scope.name);
+    const release = async () => (await lock.isHeldByCurrentOwner()) && (await lock.unlock());
+    const { signal } = await lock.lock();
+    await new PQueue().add(async () => (await sleep(1), await lock.tryLock()));
+    await expect(release()).rejects.toBeInstanceOf(AmbiguousOwnerError);
+    await aborted(signal);
+  },
+);
+
+simulated("a permit whose unlock() was refused does not take the place of its caller's", async (scope) => {
+  const semaphore = (await scope.client()).getSemaphore(scope.name, { permits: 2 });
+  async function inner() {
+    await semaphore.lock();
+    await semaphore.tryLock();
+    await expect(semaphore.unlock()).rejects.toBeInstanceOf(AmbiguousOwnerError);
+  }
+  const outer = await semaphore.lock();
+  await inner();
+  await semaphore.unlock();
+  expect(outer.remainingMs).toBe(0);
+});
