@@ -60,12 +60,16 @@ export class Lock<H extends api.UnfencedHold = api.Hold> implements api.Lock<H> 
     const identified = ownership.identify(targets, this.#owner);
     const caller = withOwnerOf(own, identified instanceof Promise ? await identified : identified);
     const { manual, scoped } = this.#holdsOf(caller);
-    // An owner's holds count down, whoever took them. Its caller's own goes first, if that is certain.
-    const countsDown = caller.owner && manual.length > 0 && (own?.held.length !== 1 || own.ended);
+    const meant = own && isMeant(own, caller, scoped) ? own : undefined;
+    // An owner's holds count down, whoever took them. One that the caller may have taken goes first.
+    const owned =
+      caller.owner &&
+      (meant?.held.length
+        ? meant.held.find(({ hold }) => hold && manual.includes(hold))?.hold
+        : manual.at(-1));
+    const isCertain = meant?.held.length === 1 && !meant.ended;
     const chosen =
-      own && isMeant(own, caller, scoped) && !countsDown
-        ? this.#unlockGuard.choose(this.name, own)
-        : manual.at(-1);
+      meant && (isCertain || !owned) ? this.#unlockGuard.choose(this.name, meant) : (owned ?? manual.at(-1));
     const hold = chosen instanceof Promise ? await chosen : chosen;
     if (hold && !hold.unlocked) return hold.unlock();
     if (this.#owner && (await this.#inspector.unlockElsewhere(targets, this.#owner.id))) return;

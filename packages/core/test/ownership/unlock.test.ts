@@ -720,3 +720,24 @@ simulated("a permit whose unlock() was refused does not take the place of its ca
   await semaphore.unlock();
   expect(outer.remainingMs).toBe(0);
 });
+
+simulated(
+  "under an owner, an unlock() after a failure ends the caller's hold and not a branch's",
+  async (scope) => {
+    const locks = await scope.client();
+    const lock = locks.getLock(scope.name);
+    async function branch() {
+      const hold = await lock.lock();
+      await sleep(100);
+      await hold.unlock();
+    }
+    await locks.asOwner(async () => {
+      await lock.lock();
+      await Promise.race([branch(), sleep(10)]);
+      expect(await lock.lock({ signal: AbortSignal.abort() }).catch(() => 'failed')).toBe('failed');
+      await lock.unlock();
+    });
+    await sleep(200);
+    expect(await lock.isLocked()).toBe(false);
+  },
+);
