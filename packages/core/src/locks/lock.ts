@@ -6,7 +6,7 @@ import { LockNotHeldError } from '../errors.js';
 import type { Target } from '../kinds.js';
 import type { Attempt } from '../ownership/attempt.js';
 import type { Caller } from '../ownership/caller.js';
-import type { Attribution } from '../ownership/open-attempts.js';
+import type { Attribution } from '../ownership/attribution.js';
 import type { Owner } from '../ownership/owner.js';
 import type { Services, Subject } from './call.js';
 import { leaveToJob } from './left-to-job.js';

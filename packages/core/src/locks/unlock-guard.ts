@@ -1,5 +1,5 @@
 import { AmbiguousOwnerError } from '../errors.js';
-import type { Attribution } from '../ownership/open-attempts.js';
+import type { Attribution } from '../ownership/attribution.js';
 import type { Ownership } from '../ownership/ownership.js';
 import type { Announcer } from './announcer.js';
 import type { Hold } from './hold.js';

@@ -1,13 +1,13 @@
 import { context } from '../runtime/context.js';
 import { sameMode, type Target } from '../kinds.js';
 import type { Runtime } from '../runtime/runtime.js';
-import { Stack } from './async-stack.js';
 import { Attempt } from './attempt.js';
-import { type Attribution, findReceived, OpenAttempts } from './open-attempts.js';
+import { type Attribution, findReceived, Unlocker } from './attribution.js';
+import { OpenAttempts } from './open-attempts.js';
 import { BranchMutex } from './branch-mutex.js';
 import { awaitedCaller, type Caller, namedCaller, stranger } from './caller.js';
 import type { Held } from './held.js';
-import { carry, detach, isOwnRun, stopCarrying, traceOutcomes, withNothingReceived } from './outcomes.js';
+import { carry, detach, stopCarrying, traceOutcomes, withNothingReceived } from './outcomes.js';
 import { Owner, type OwnerTable } from './owner.js';
 import type { Holdings } from './reentry.js';
 import { Scope } from './scope.js';
@@ -154,18 +154,19 @@ export class Ownership<H extends Held> {
   /** The hold on the lock of `attempt` that the running function has, or one that awaits it. */
   holdBefore({ lock }: Attempt<H>): H | undefined {
     const { open } = findReceived<H>(lock);
-    if (!open?.attempt.isHeld) return undefined;
-    return isOwnRun(open.run) || open.attempt.leadsTo(new Stack()) ? open.attempt.hold : undefined;
+    const isOwn = open?.attempt.isHeld && new Unlocker(lock, NONE, this.#attempts).isAwaiterOf(open);
+    return isOwn ? open.attempt.hold : undefined;
   }
 
   /** What the running code may have attempted on this lock. */
   attribute(targets: readonly Target[], object: object): Attribution<H> {
     const lock = { client: this, targets, object };
     const begun = this.#context()?.begun ?? NONE;
-    return this.#attempts.attribute(
+    return new Unlocker(
       lock,
       begun.filter((each) => each.isOn(lock)),
-    );
+      this.#attempts,
+    ).attribute();
   }
 
   close(): void {
