@@ -83,13 +83,15 @@ function redisson.move(key, ids, args)
   return 'ok'
 end
 
--- Java listens with SUBSCRIBE or, in a Cluster, with SSUBSCRIBE. Returns how many connections heard.
-local function announce(channel, sharded)
+-- Java listens with SUBSCRIBE or, in a Cluster, with SSUBSCRIBE. Our client may take that Cluster for one server.
+-- Returns how many connections heard.
+local function announce(channel)
   local heard = tonumber(redis.pcall('PUBLISH', channel, '0')) or 0
-  return math.max(heard, sharded and tonumber(redis.pcall('SPUBLISH', channel, '0')) or 0)
+  -- Redis 7 brought both the version number and SPUBLISH.
+  return math.max(heard, redis.REDIS_VERSION_NUM and tonumber(redis.pcall('SPUBLISH', channel, '0')) or 0)
 end
 
--- Fields: keepMs, channel, sharded (also publish to the shard), force (the number of a forced call).
+-- Fields: keepMs, channel, force (the number of a forced call).
 -- Replies "ok listeners" or "gone".
 function redisson.release(key, id, args)
   local forced = args.force
@@ -114,7 +116,7 @@ function redisson.release(key, id, args)
     redis.call('HSET', key, id .. '~', '1')
     redis.call('PEXPIRE', key, args.keepMs)
   end
-  return 'ok ' .. announce(args.channel, args.sharded)
+  return 'ok ' .. announce(args.channel)
 end
 
 function redisson.status(key)

@@ -63,7 +63,8 @@ export const GONE: Reply = { type: 'gone' };
 
 const PASSING =
   /\b(LOADING|BUSY|READONLY|MASTERDOWN|NOREPLICAS|CLUSTERDOWN|TRYAGAIN)\b|max number of clients|non local key|cluster is down/;
-const REFUSAL = /^(ERR|NOAUTH|WRONGPASS|NOPERM|DENIED|OOM|MISCONF|CROSSSLOT|WRONGTYPE)\b/;
+/** Envoy words its refusal with no error code. Its other errors have none either, and those do pass. */
+const REFUSAL = /^(unsupported command|ERR|NOAUTH|WRONGPASS|NOPERM|DENIED|OOM|MISCONF|CROSSSLOT|WRONGTYPE)\b/;
 
 /** Whether a command failed because its slot is moving to another node. */
 export function isMigrating(error: Error): boolean {

@@ -132,7 +132,6 @@ export class ServerStore implements Store {
             {
               keepMs: keepMs || undefined,
               force: forced && ++this.#forces,
-              sharded: channel !== undefined && topology === 'cluster',
             },
             channel && `channel=${channel}`,
           );

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { connect, createServer, type AddressInfo } from 'node:net';
 import { pipeline } from 'node:stream';
 import { startCluster, startReplicated, type RedisServer } from '@redlatch/testing';
+import { Redis } from 'ioredis';
 import { createLockClient, type RedisAdapter, type ScriptCall } from 'redlatch';
 import { SCRIPT_SOURCE } from '../../src/store/script.generated.js';
 import { expectRising, renewed, scenario, times, waitFor, type Scope } from '../support/index.js';
@@ -108,3 +109,42 @@ scenario('a Cluster is recognised behind a proxy that says ERR CROSSSLOT', async
     0, 1, 2, 3, 4, 5, 6, 7,
   ]);
 });
+
+scenario('a proxy that refuses WAIT with no error code, as Envoy does, is recognised', async (scope) => {
+  const set = await startReplicated();
+  scope.defer(() => set.stop());
+  const { adapter } = await scope.connect(set.primary.url);
+  const warnings = jest.spyOn(process, 'emitWarning').mockImplementation(() => {});
+  const openConfirmer = () => {
+    const confirmer = adapter.openConfirmer();
+    const run = async (call: ScriptCall, replicas: number, timeoutMs: number) => ({
+      reply: (await confirmer.run(call, 0, timeoutMs)).reply,
+      acknowledged: replicas > 0 ? new Error("unsupported command 'WAIT'") : 0,
+    });
+    return { run, close: () => confirmer.close() };
+  };
+  await using locks = createLockClient({ redis: { ...adapter, openConfirmer } });
+  expect(await locks.getLock(scope.name).withLock(() => 'entered', { waitMs: 10_000 })).toBe('entered');
+  expect(warnings.mock.calls.join()).toContain('refuses WAIT (unsupported command');
+});
+
+scenario(
+  "a plain client's unlock reaches the channel on which Redisson waits in a Cluster",
+  async (scope) => {
+    const cluster = await startCluster({ primaries: 1 });
+    scope.defer(() => cluster.stop());
+    const [server] = cluster.servers;
+    const java = new Redis(server.url);
+    scope.defer(() => java.disconnect());
+    const [hasShardChannels] = (await server.command('COMMAND', 'INFO', 'SSUBSCRIBE')) as unknown[];
+    const channel = 'redisson_lock__channel:{order}';
+    await (hasShardChannels ? java.ssubscribe(channel) : java.subscribe(channel));
+    const heard: string[] = [];
+    java.on(hasShardChannels ? 'smessage' : 'message', (...words: string[]) => heard.push(...words));
+
+    await using locks = createLockClient({ redis: (await scope.connect(server.url)).adapter });
+    await locks.getRedissonLock('order').withLock(() => {});
+    await waitFor(() => heard.length > 0);
+    expect(heard).toEqual([channel, '0']);
+  },
+);

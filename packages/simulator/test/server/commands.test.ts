@@ -27,8 +27,8 @@ const command = fc.oneof(
   words('HSCAN', key, one(['0', 'MATCH', 'f*', 'COUNT', '1000'])),
   ...['HGET', 'HEXISTS'].map((name) => words(name, key, field)),
   ...['HMGET', 'HDEL'].map((name) => words(name, key, some(field))),
-  ...['PUBLISH', 'SPUBLISH'].map((name) => words(name, key, value)),
-  one(['TIME'], ['CLUSTER', 'MYID'], ['HSET', 'a', 'f', '1', 'g']),
+  words('PUBLISH', key, value),
+  one(['TIME'], ['HSET', 'a', 'f', '1', 'g']),
 );
 
 const DESCRIBE_REPLY = `

@@ -268,15 +268,6 @@ define('PUBLISH', 3, function(_, words)
   return tonumber(wire.ask_host('publish', words[2], words[3])) or 0
 end)
 
--- Only a Cluster's clients subscribe to shard channels.
-define('SPUBLISH', 3, function()
-  return 0
-end)
-
-define('CLUSTER', -2, function()
-  return { err = 'ERR This instance has cluster support disabled' }
-end)
-
 define('INFO', -1, function(db, words)
   local sections = {
     server = '# Server\r\nredis_mode:standalone\r\nrun_id:' .. db.run_id .. '\r\n',
