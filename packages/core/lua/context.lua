@@ -25,10 +25,16 @@ function context.digits(number)
   return string.format('%.0f', number)
 end
 
+-- Seconds and microseconds, read anew.
+function context.time()
+  local time = redis.pcall('TIME')
+  return time[1] and time or require('expiry_clock')()
+end
+
 -- Milliseconds since the epoch, read once for the whole call. It also sets `now_text` and `now_us_text`.
 function context.now()
   if not context.now_ms then
-    local time = redis.call('TIME')
+    local time = context.time()
     context.now_us_text = time[1] .. string.sub('00000' .. time[2], -6)
     context.now_text = string.sub(context.now_us_text, 1, -4)
     context.now_ms = tonumber(context.now_text)

@@ -24,7 +24,7 @@ function server.finish()
   if not identity then
     local info = redis.pcall('INFO', 'server')
     local run = type(info) == 'string' and string.match(info, 'run_id:(%w+)')
-      or redis.sha1hex(ARGV[5] .. redis.call('TIME')[2])
+      or redis.sha1hex(ARGV[5] .. context.time()[2])
     identity = run .. '/' .. context.digits(now)
     redis.call('HSET', context.ledger_key, 'identity', identity)
   end

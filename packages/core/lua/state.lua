@@ -16,7 +16,7 @@ end
 local function expiry_of(key, longest_lease)
   -- More than the longest lease is left only if the clock has stepped back.
   local left = math.min(math.max(redis.call('PTTL', key), 0), longest_lease or math.huge)
-  local time = redis.call('TIME')
+  local time = context.time()
   return time[1] * 1000 + math.floor(time[2] / 1000) + left + 1
 end
 

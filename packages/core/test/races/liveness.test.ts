@@ -171,8 +171,8 @@ alone("a slow batch does not shorten a lone holder's lease when the first waiter
 
   // Imitates a server on which PTTL and TIME run on during a script, in a batch that has taken 5 s so far.
   const slowly = `local real, readings = redis, 0
-    local redis = setmetatable({ call = function(command, ...)
-      local reply = real.call(command, ...)
+    local redis = setmetatable({ pcall = function(command, ...)
+      local reply = real.pcall(command, ...)
       if command == 'TIME' then
         readings = readings + 1
         if readings == 1 then reply[1] = reply[1] - 5 end

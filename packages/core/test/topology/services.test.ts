@@ -4,9 +4,9 @@ import { connect, createServer, type AddressInfo } from 'node:net';
 import { pipeline } from 'node:stream';
 import { startCluster, startReplicated, type RedisServer } from '@redlatch/testing';
 import { Redis } from 'ioredis';
-import { createLockClient, type RedisAdapter, type ScriptCall } from 'redlatch';
+import { createLockClient, LockUnavailableError, type RedisAdapter, type ScriptCall } from 'redlatch';
 import { SCRIPT_SOURCE } from '../../src/store/script.generated.js';
-import { expectRising, renewed, scenario, times, waitFor, type Scope } from '../support/index.js';
+import { expectRising, getters, renewed, scenario, times, waitFor, type Scope } from '../support/index.js';
 
 /** One address for whichever server is the primary. Connections stay where they were opened. */
 async function movableAddress(scope: Scope, target: { host: string; port: number }) {
@@ -148,3 +148,33 @@ scenario(
     expect(heard).toEqual([channel, '0']);
   },
 );
+
+scenario('where TIME is refused, every kind of lock excludes, hands over and keeps time', async (scope) => {
+  const [server] = await scope.ownServers();
+  await server.command('ACL', 'SETUSER', 'default', '-time');
+  const [mine, theirs] = await times(2, () => scope.client());
+  const [hasExpiryTime] = (await server.command('COMMAND', 'INFO', 'PEXPIRETIME')) as unknown[];
+  if (!hasExpiryTime) {
+    await expect(mine.getLock(scope.name).tryLock()).rejects.toBeInstanceOf(LockUnavailableError);
+    return expect(await scope.keys(`*${scope.name}`)).toEqual([]);
+  }
+
+  for (const [kind, get] of Object.entries(getters)) {
+    const name = `${scope.name} ${kind}`;
+    const getRival = kind === 'read' ? getters.write : get;
+    const before = Date.now();
+    const hold = await get(mine, name).lock();
+    expect(await getRival(theirs, name).tryLock()).toBeNull();
+    const waiting = getRival(theirs, name).lock();
+    await hold.unlock();
+    const next = await waiting;
+    if (kind !== 'simple') {
+      expectRising([hold.fencingToken, next.fencingToken]);
+      const [{ since }] = (await getRival(theirs, name).inspect()).holders;
+      expect([since >= before - 1, since <= Date.now() + 1]).toEqual([true, true]);
+    }
+    await next.unlock();
+    expect(await get(mine, name).isLocked()).toBe(false);
+  }
+  expect(await server.command('PTTL', `${scope.prefix}:ledger`)).toBe(-1);
+});
