@@ -71,11 +71,12 @@ const cases = {
           .then(() => figures.unlocked++);
     }
     let before;
-    for (let round = 0; round < 100; round++) {
-      if (round === 30) before = await heapBytes();
+    for (let round = 0; round < 300; round++) {
+      // Until then the heap grows by compiled code.
+      if (round === 100) before = await heapBytes();
       await Promise.all(names.map(run));
     }
-    figures.bytesPerRun = ((await heapBytes()) - before) / 7000;
+    figures.bytesPerRun = ((await heapBytes()) - before) / 20_000;
     return figures;
   },
 
@@ -86,13 +87,14 @@ const cases = {
     const after = await new Promise((resolve) => {
       async function poll() {
         if (!(await lock.tryLock())) failed++;
-        if (failed === 1500) before = await heapBytes();
-        if (failed < 4000) setImmediate(poll);
+        // Until then the heap grows by compiled code.
+        if (failed === 6000) before = await heapBytes();
+        if (failed < 10_000) setImmediate(poll);
         else resolve(await heapBytes());
       }
       void poll();
     });
-    return { failed, bytesPerRun: (after - before) / 2500 };
+    return { failed, bytesPerRun: (after - before) / 4000 };
   },
 
   async handOver() {

@@ -50,7 +50,7 @@ onEachAdapter(
   'a loop of attempts that fail or are unlocked, behind a helper, keeps a flat heap',
   async (scope) => {
     const figures = await measure(scope, 'attempts');
-    expect(figures).toMatchObject({ failed: 10_000, unlocked: 10_000 });
+    expect(figures).toMatchObject({ failed: 30_000, unlocked: 30_000 });
     expect(figures.bytesPerRun).toBeLessThan(40);
   },
   ['ioredis'],
@@ -60,7 +60,7 @@ onEachAdapter(
   'a follower that polls from callbacks does not keep its failed attempts',
   async (scope) => {
     const figures = await measure(scope, 'poller');
-    expect(figures.failed).toBe(4000);
+    expect(figures.failed).toBe(10_000);
     // An attempt that is kept takes over 1,000.
     expect(figures.bytesPerRun).toBeLessThan(200);
   },
