@@ -71,12 +71,12 @@ const cases = {
           .then(() => figures.unlocked++);
     }
     let before;
-    for (let round = 0; round < 300; round++) {
-      // Until then the heap grows by compiled code.
-      if (round === 100) before = await heapBytes();
+    for (let round = 0; round < 600; round++) {
+      // Until then the heap grows by compiled code. Later it swings by about 400 KB, as failures are swept.
+      if (round === 200) before = await heapBytes();
       await Promise.all(names.map(run));
     }
-    figures.bytesPerRun = ((await heapBytes()) - before) / 20_000;
+    figures.bytesPerRun = ((await heapBytes()) - before) / 40_000;
     return figures;
   },
 

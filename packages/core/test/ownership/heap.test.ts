@@ -50,7 +50,7 @@ onEachAdapter(
   'a loop of attempts that fail or are unlocked, behind a helper, keeps a flat heap',
   async (scope) => {
     const figures = await measure(scope, 'attempts');
-    expect(figures).toMatchObject({ failed: 30_000, unlocked: 30_000 });
+    expect(figures).toMatchObject({ failed: 60_000, unlocked: 60_000 });
     expect(figures.bytesPerRun).toBeLessThan(40);
   },
   ['ioredis'],
