@@ -70,13 +70,14 @@ const cases = {
           .unlock()
           .then(() => figures.unlocked++);
     }
-    let before;
-    for (let round = 0; round < 600; round++) {
-      // Until then the heap grows by compiled code. Later it swings by about 400 KB, as failures are swept.
-      if (round === 200) before = await heapBytes();
+    // It collects at even intervals, because a weak table grows to fit all that was put in since the last collection.
+    const samples = [];
+    for (let round = 1; round <= 600; round++) {
       await Promise.all(names.map(run));
+      if (round % 20 === 0) samples.push(await heapBytes());
     }
-    figures.bytesPerRun = ((await heapBytes()) - before) / 40_000;
+    // The heap grows by compiled code at first, and swings as failures are swept. Only its floor shows a leak.
+    figures.bytesPerRun = (Math.min(...samples.slice(25)) - Math.min(...samples.slice(5, 10))) / 40_000;
     return figures;
   },
 
